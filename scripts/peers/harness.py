@@ -20,11 +20,12 @@ import torch
 HERE = Path(__file__).resolve().parent
 LESSONS = sorted(HERE.parents[1].glob("examples/*/lesson.py"))
 OVERLAP_LESSON = HERE.parents[1] / "examples/stream_overlap/lesson.py"
-TRACE_SCRIPTS = sorted(HERE.glob("trace*.py"))
+TRACE_SCRIPTS, REMEDY_SCRIPTS = sorted(HERE.glob("trace*.py")), sorted(HERE.glob("remed*.py"))
 # The code behind each recording. xtask has the same lists.
 CODE = {
-    "pytorch": [*sorted(set(HERE.glob("*.py")) - set(TRACE_SCRIPTS)), *LESSONS],
+    "pytorch": [*sorted(set(HERE.glob("*.py")) - {*TRACE_SCRIPTS, *REMEDY_SCRIPTS}), *LESSONS],
     "traces": [HERE / "harness.py", *TRACE_SCRIPTS, OVERLAP_LESSON],
+    "remedies": [HERE / "harness.py", *REMEDY_SCRIPTS],
 }
 QUOTES = '"' * 3
 MIN_SAMPLES = 6

@@ -8,30 +8,31 @@ use inflight::recording::PEER;
 use std::path::{Path, PathBuf};
 
 pub const FOLDER: &str = "scripts/peers";
+pub const REMEDIES: &str = "remedies";
 /// `NAME.py` writes `NAME.json`.
-pub const NAMES: [&str; 2] = [PEER, TRACES];
+pub const NAMES: [&str; 3] = [PEER, TRACES, REMEDIES];
 
 pub fn fingerprints(root: &Path) -> Result<Vec<(String, String)>> {
     let folder = root.join(FOLDER);
     if !folder.is_dir() {
         return Ok(Vec::new());
     }
-    let (tracing, others): (Vec<_>, Vec<_>) = files_in(&folder, "py")?
-        .into_iter()
-        .partition(|(name, _)| name.starts_with("trace"));
+    let mut files = files_in(&folder, "py")?;
     let lesson = |name: &str| root.join(format!("examples/{name}/lesson.py"));
-    let examples = fingerprint::examples(root)?;
-    let peer = others
-        .into_iter()
-        .map(|(_, path)| path)
-        .chain(examples.iter().map(|name| lesson(name)));
-    let mut all = vec![(PEER.into(), hash(peer)?)];
-    if !tracing.is_empty() {
-        let files = [folder.join("harness.py")]
-            .into_iter()
-            .chain(tracing.into_iter().map(|(_, path)| path));
-        all.push((TRACES.into(), hash(files.chain([lesson("stream_overlap")]))?));
+    let mut all = Vec::new();
+    for (name, prefix, lesson) in
+        [(TRACES, "trace", Some(lesson("stream_overlap"))), (REMEDIES, "remed", None)]
+    {
+        let own = files.extract_if(.., |file, _| file.starts_with(prefix));
+        let own = Vec::from_iter(own.map(|(_, path)| path));
+        if !own.is_empty() {
+            let code = [folder.join("harness.py")].into_iter().chain(own).chain(lesson);
+            all.push((name.into(), hash(code)?));
+        }
     }
+    let examples = fingerprint::examples(root)?;
+    let lessons = examples.iter().map(|name| lesson(name));
+    all.push((PEER.into(), hash(files.into_values().chain(lessons))?));
     Ok(all)
 }
 

@@ -30,7 +30,7 @@ impl Page<'_> {
         for name in names.iter().filter(|name| !name.starts_with("machine.")) {
             let (example, name) = name.split_once(':').unwrap_or((&arguments[0], name));
             let folders = match example {
-                PEER => vec![scripts::FOLDER.into()],
+                PEER | scripts::REMEDIES => vec![scripts::FOLDER.into()],
                 TRACES => {
                     vec![scripts::FOLDER.into(), "scripts/xtask/src/traces.rs".into()]
                 }
