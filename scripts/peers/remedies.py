@@ -38,7 +38,7 @@ def main() -> None:
             recording.claim(name, remedy.statement, "skipped", f"it raised {type(error).__name__}")
             continue
         verdict = "holds" if before > 0 and after <= remedy.most_left * before else "fails"
-        evidence = f"{before:g} as planted and {after:g} as fixed, needs {remedy.most_left:g} of it"
+        evidence = f"from {before:.0f} to {after:.0f}, needs at most {remedy.most_left:.0%} left"
         print(f"{name:32}{verdict:6}{evidence}", flush=True)
         recording.value(f"{name}/planted", "As planted", before, remedy.unit)
         recording.value(f"{name}/fixed", "As fixed", after, remedy.unit)

@@ -1,10 +1,10 @@
 """The remedies of the page "Slow"."""
 
+import statistics
 import time
 import warnings
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
@@ -156,34 +156,38 @@ def unchained(fixed: bool) -> float:
     return time_to_finish(partial(two_buffers, 128 * MIB, 12, 2.5, chained=not fixed))
 
 
-@takes(0.25, "A tiny copy passes a large one that is cut into pieces, with two in flight")
-def large_copy_in_pieces(fixed: bool) -> float:
-    large, place, tiny, x = (
-        pinned(1, 1024 * MIB),
-        on_gpu(0, 1024 * MIB),
-        pinned(1, 64),
-        on_gpu(0, 64),
-    )
-    side, piece = torch.cuda.Stream(), MIB if fixed else len(large)
-    pairs = list(zip(place.split(piece), large.split(piece), strict=True))
-
-    def send() -> None:
+def tiny_behind_large(piece: int, most_in_flight: int) -> float:
+    """By the GPU's clock, for a copy of 64 KiB that is queued early in one of 1 GiB."""
+    large, place = pinned(1, 1024 * MIB), on_gpu(0, 1024 * MIB)
+    tiny, x, (main, side) = pinned(1, 64 << 10), on_gpu(0, 64 << 10), streams()
+    pairs = list(zip(place.split(piece // 4), large.split(piece // 4), strict=True))
+    times = []
+    for _ in range(7):
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         in_flight: deque[torch.cuda.Event] = deque()
-        with torch.cuda.stream(side):
-            for destination, source in pairs:
+        for index, (destination, source) in enumerate(pairs):
+            with torch.cuda.stream(side):
                 destination.copy_(source, non_blocking=True)
-                in_flight.append(side.record_event())
-                if len(in_flight) == 2:
-                    in_flight.popleft().synchronize()
-        side.synchronize()
+            in_flight.append(side.record_event())
+            if index == len(pairs) // 16:
+                main.record_event(start)
+                x.copy_(tiny, non_blocking=True)
+                main.record_event(end)
+            if len(in_flight) == most_in_flight:
+                in_flight.popleft().synchronize()
+        torch.cuda.synchronize()
+        times.append(start.elapsed_time(end) * 1e6)
+    return float(statistics.median(times))
 
-    def begin_sending() -> None:
-        thread.submit(lambda: None).result()
-        thread.submit(send)
-        time.sleep(0.003)
 
-    with ThreadPoolExecutor(1) as thread:
-        return host_held(partial(x.copy_, tiny), begin_sending)
+@takes(0.25, "A tiny copy passes a large one whose pieces are queued one at a time")
+def one_piece_at_a_time(fixed: bool) -> float:
+    return tiny_behind_large((4 if fixed else 1024) * MIB, 1)
+
+
+@takes(0.25, "A tiny copy passes a large one whose pieces are queued two at a time")
+def two_pieces_at_a_time(fixed: bool) -> float:
+    return tiny_behind_large((4 if fixed else 1024) * MIB, 2)
 
 
 def cpu_time(work: Callable[[], object]) -> float:

@@ -42,6 +42,7 @@ def upload(batch: list[Tensor], side: torch.cuda.Stream, faults: Sequence[str]) 
 
 def train(model: torch.nn.Module, data: Batches, faults: Sequence[str]) -> Iterator[None]:
     """Yields after every step."""
+    torch.set_float32_matmul_precision("high")
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-4)
     main, side = torch.cuda.current_stream(), torch.cuda.Stream()
     batches, extra = data.loader(faults), torch.rand(SMALL_COPIES, 1000)

@@ -34,6 +34,7 @@ PLANTED = [
 STORY = ["slow_loader", "pageable_upload", "scalar_readbacks"]
 PUZZLES = [["pageable_download"], [], ["many_small_copies"]]
 WARM_UPS, TIMED, TRACED = 6, 15, 4
+LONGEST_KERNEL_NAME = 80
 # The rest are large, or name the machine.
 ARGUMENTS = {"device", "stream", "correlation", "bytes", "name", "labels", "sort_index"}
 
@@ -50,7 +51,9 @@ def timed(loop: Loop) -> list[int]:
 
 
 def is_detail(event: dict[str, Any]) -> bool:
-    """Most of a file: arrows, and operators that only say who made a call."""
+    """Most of a file: arrows, queries, and operators that only say who made a call."""
+    if event.get("cat") == "cuda_runtime":
+        return "Attribute" in event["name"]
     return event.get("cat") in {"ac2g", "fwdbwd", "cpu_op"} and "pin_memory" not in event["name"]
 
 
@@ -66,6 +69,8 @@ def traced(loop: Loop, *, for_readers: bool) -> bytes:
     events = [event for event in whole["traceEvents"] if for_readers or not is_detail(event)]
     for event in events:
         event["args"] = {key: event["args"][key] for key in ARGUMENTS & set(event.get("args", {}))}
+        if event.get("cat") == "kernel":
+            event["name"] = event["name"][:LONGEST_KERNEL_NAME]
     gpus = [{"id": gpu["id"], "name": gpu["name"]} for gpu in whole.get("deviceProperties", [])]
     kept = {"deviceProperties": gpus, "traceEvents": events}
     return gzip.compress(json.dumps(kept, separators=(",", ":")).encode(), mtime=0)
@@ -74,10 +79,15 @@ def traced(loop: Loop, *, for_readers: bool) -> bytes:
 def overlap_loops() -> dict[str, Loop]:
     lesson = runpy.run_path(str(OVERLAP_LESSON))
     sources = {"pageable": lesson["pageable"], "pinned": lesson["pageable"].pin_memory()}
+
+    def repeat(source: torch.Tensor, stream: torch.cuda.Stream) -> Iterator[object]:
+        # The default, as in the lesson. The training loops change it.
+        torch.set_float32_matmul_precision("highest")
+        while True:
+            yield lesson["copy_then_compute"](source, stream)
+
     return {
-        f"overlap/{memory}_{stream}": partial(
-            iter, partial(lesson["copy_then_compute"], sources[memory], lesson[stream]), None
-        )
+        f"overlap/{memory}_{stream}": partial(repeat, sources[memory], lesson[stream])
         for memory, stream in product(sources, ["main", "side"])
     }
 
@@ -101,9 +111,7 @@ def training_loops() -> dict[str, Loop]:
 def main() -> None:
     folder = folder_to_fill(__doc__)
     (folder / "traces").mkdir(exist_ok=True)
-    loops, recording = overlap_loops(), Recording()
-    torch.set_float32_matmul_precision("high")
-    loops |= training_loops()
+    loops, recording = overlap_loops() | training_loops(), Recording()
     # All are timed first, since a profiler that has been attached may go on slowing the host.
     for name, loop in loops.items():
         print(f"{name}: timing", flush=True)
