@@ -156,38 +156,51 @@ def unchained(fixed: bool) -> float:
     return time_to_finish(partial(two_buffers, 128 * MIB, 12, 2.5, chained=not fixed))
 
 
-def tiny_behind_large(piece: int, most_in_flight: int) -> float:
-    """By the GPU's clock, for a copy of 64 KiB that is queued early in one of 1 GiB."""
+def small_behind_large(size: int, piece: int, most_in_flight: int) -> float:
+    """How long a small upload takes, if it is queued 2 ms into one of 1 GiB."""
     large, place = pinned(1, 1024 * MIB), on_gpu(0, 1024 * MIB)
-    tiny, x, (main, side) = pinned(1, 64 << 10), on_gpu(0, 64 << 10), streams()
+    small, x, (main, side) = pinned(1, size), on_gpu(0, size), streams()
     pairs = list(zip(place.split(piece // 4), large.split(piece // 4), strict=True))
-    times = []
-    for _ in range(7):
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        in_flight: deque[torch.cuda.Event] = deque()
-        for index, (destination, source) in enumerate(pairs):
-            with torch.cuda.stream(side):
-                destination.copy_(source, non_blocking=True)
-            in_flight.append(side.record_event())
-            if index == len(pairs) // 16:
-                main.record_event(start)
-                x.copy_(tiny, non_blocking=True)
-                main.record_event(end)
-            if len(in_flight) == most_in_flight:
-                in_flight.popleft().synchronize()
+
+    def once() -> int:
         torch.cuda.synchronize()
-        times.append(start.elapsed_time(end) * 1e6)
-    return float(statistics.median(times))
+        pieces = deque(pairs)
+        in_flight: deque[torch.cuda.Event] = deque()
+
+        def feed() -> None:
+            if in_flight and in_flight[0].query():
+                in_flight.popleft()
+            if pieces and len(in_flight) < most_in_flight:
+                destination, source = pieces.popleft()
+                with torch.cuda.stream(side):
+                    destination.copy_(source, non_blocking=True)
+                in_flight.append(side.record_event())
+
+        begun = time.perf_counter_ns()
+        while (start := time.perf_counter_ns()) < begun + 2_000_000:
+            feed()
+        x.copy_(small, non_blocking=True)
+        arrived = main.record_event()
+        while not arrived.query():
+            feed()
+        return time.perf_counter_ns() - start
+
+    return statistics.median(once() for _ in range(7))
 
 
-@takes(0.25, "A tiny copy passes a large one whose pieces are queued one at a time")
+@takes(0.25, "A small upload passes a large one whose pieces are queued one at a time")
 def one_piece_at_a_time(fixed: bool) -> float:
-    return tiny_behind_large((4 if fixed else 1024) * MIB, 1)
+    return small_behind_large(256 << 10, (4 if fixed else 1024) * MIB, 1)
 
 
-@takes(0.25, "A tiny copy passes a large one whose pieces are queued two at a time")
+@takes(0.25, "A small upload passes a large one whose pieces are queued two at a time")
 def two_pieces_at_a_time(fixed: bool) -> float:
-    return tiny_behind_large((4 if fixed else 1024) * MIB, 2)
+    return small_behind_large(256 << 10, (4 if fixed else 1024) * MIB, 2)
+
+
+@takes(0.25, "An upload of 4 KiB passes a large one, where one of 256 KiB waits")
+def tiny_uploads_pass(fixed: bool) -> float:
+    return small_behind_large((4 if fixed else 256) << 10, 1024 * MIB, 1)
 
 
 def cpu_time(work: Callable[[], object]) -> float:
