@@ -5,7 +5,6 @@ from multiprocessing.connection import Connection
 
 import torch
 from torch import Tensor
-from torch.cuda import _sanitizer
 
 from remedy_kit import (
     TRIALS,
@@ -194,6 +193,9 @@ def shared_event(fixed: bool) -> float:
 
 @shrinks("count", 0, "PyTorch's sanitizer reports a race between streams")
 def sanitizer(fixed: bool) -> float:
+    # Its import alone slows every allocation, so no other remedy may see it.
+    from torch.cuda import _sanitizer
+
     if fixed:
         _sanitizer.enable_cuda_sanitizer()
     try:

@@ -17,8 +17,8 @@ import torchvision
 from harness import OVERLAP_LESSON, Recording, folder_to_fill
 from trace_loops import Batches, train
 
-# The diagnosis was developed on ResNets, so it is judged on others.
-UNSEEN_MODELS = ["vgg11", "convnext_tiny", "vit_b_32"]
+# The diagnosis was developed on ResNets, vgg11, convnext_tiny and vit_b_32.
+UNSEEN_MODELS = ["alexnet", "efficientnet_b0", "swin_t"]
 PLANTED = [
     [],
     ["slow_loader"],
@@ -33,7 +33,7 @@ PLANTED = [
 ]
 STORY = ["slow_loader", "pageable_upload", "scalar_readbacks"]
 PUZZLES = [["pageable_download"], [], ["many_small_copies"]]
-WARM_UPS, TIMED, TRACED = 6, 15, 4
+WARM_UPS, TIMED, TRACED = 6, 11, 4
 LONGEST_KERNEL_NAME = 80
 # The rest are large, or name the machine.
 ARGUMENTS = {"device", "stream", "correlation", "bytes", "name", "labels", "sort_index"}

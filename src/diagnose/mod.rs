@@ -19,7 +19,7 @@ use crate::recording::Recording;
 use causes::CAUSES;
 use evidence::{Copies, Evidence};
 use program::Program;
-use replay::Change;
+use replay::{Change, Host};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::io::BufRead;
@@ -38,6 +38,7 @@ pub struct Diagnosis {
     pub gpu: Option<String>,
     pub steps: usize,
     pub step_us: f64,
+    pub untraced_step_us: f64,
     pub kernel_us: f64,
     pub step: Shares,
     pub fixed_step_us: f64,
@@ -63,6 +64,7 @@ pub struct Shares {
 pub struct Finding {
     pub id: &'static str,
     pub saves_us: f64,
+    pub untraced_step_us: f64,
     pub title: &'static str,
     pub evidence: Evidence,
     pub remedy: &'static str,
@@ -100,12 +102,21 @@ fn of_device(trace: &Trace, device: u32) -> Diagnosis {
     let window = typical(replay::as_traced(program));
     let step_us = window.len();
     // Against a replay with no change, so that the replay's own errors cancel.
-    let unchanged = replay::steps(program, &Change::default());
+    let unchanged = replay::steps(program, &Change::default(), Host::Traced);
     let length = |steps: &[Interval]| typical(steps.to_vec()).len();
-    let saving = |change: &Change| {
+    let saving_on = |host: Host, change: &Change| {
         let link = evidence::link_time(program, change) / program.steps.len() as f64;
-        let after = length(&replay::steps(program, change)).max(link);
+        let after = length(&replay::steps(program, change, host)).max(link);
         (length(&unchanged) - after).max(0.0).min(step_us)
+    };
+    let untraced = |change: &Change| step_us - saving_on(Host::Untraced, change);
+    let untraced_step_us = untraced(&Change::default());
+    // A host that the profiler has slowed can hide a fault, or make a harmless thing cost.
+    let saving = |change: &Change| match untraced_step_us - untraced(change) {
+        real if real > WORTH_NAMING * step_us => {
+            real.max(saving_on(Host::Traced, change))
+        }
+        _ => 0.0,
     };
 
     let (mut found, mut together) = (Vec::new(), Change::default());
@@ -127,6 +138,7 @@ fn of_device(trace: &Trace, device: u32) -> Diagnosis {
         gpu: trace.gpus.get(&device).cloned(),
         steps: program.steps.len(),
         step_us,
+        untraced_step_us,
         kernel_us: program.covered(Interval::ALWAYS, |work| work.kind == Kind::Kernel),
         figures: picture::draw(
             program,
@@ -141,6 +153,7 @@ fn of_device(trace: &Trace, device: u32) -> Diagnosis {
             Finding {
                 id: cause.id,
                 saves_us: *saves_us,
+                untraced_step_us: untraced(change),
                 title: cause.title,
                 evidence: Evidence::of(program, change),
                 remedy: cause.remedy,

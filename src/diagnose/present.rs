@@ -36,8 +36,8 @@ impl Diagnosis {
     fn verdict(&self) -> String {
         let (step, fixed) = (time(self.step_us), time(self.fixed_step_us));
         let share = |us: f64| units::percent(us / self.step_us.max(f64::MIN_POSITIVE));
-        let mut verdict = match self.findings.first().filter(|_| self.cause != NO_CAUSE)
-        {
+        let cause = self.findings.first().filter(|_| self.cause != NO_CAUSE);
+        let mut verdict = match cause {
             Some(first) => format!(
                 "{}. Fixing that would take a step from {step} to about {}.",
                 first.title,
@@ -49,11 +49,21 @@ impl Diagnosis {
                 share(self.step.kernels_us)
             ),
         };
+        let (traced, untraced) = cause
+            .map_or((self.step_us, self.untraced_step_us), |cause| {
+                (self.step_us - cause.saves_us, cause.untraced_step_us)
+            });
+        if untraced < 0.95 * traced {
+            verdict += &format!(
+                " With no profiler to slow the host, expect a step of about {}.",
+                time(untraced)
+            );
+        }
         let after_the_first =
             self.step_us - self.findings.first().map_or(0.0, |one| one.saves_us);
         if self.fixed_step_us < 0.95 * after_the_first {
             verdict += &format!(
-                " All of the book's fixes together would take it to about {fixed}."
+                " All of the book's fixes together would take the traced step to about {fixed}."
             );
         }
         if self.step.unexplained_idle_us > 0.1 * self.step_us {

@@ -11,6 +11,17 @@ use std::collections::HashMap;
 const TURNAROUND: f64 = 2.0;
 /// From a call's start to its work's, on a stream that is idle.
 const LATENCY: f64 = 8.0;
+/// The profiler's own share of the host's time from one launch to the next.
+const PROFILING: f64 = 1.0 / 3.0;
+/// A longer pause is some other work, which the profiler does not slow.
+const LONGEST_PAUSE: f64 = 1000.0;
+
+/// Whether the host goes at the pace that it had in the trace.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Host {
+    Traced,
+    Untraced,
+}
 
 /// What a remedy takes out of the step.
 #[derive(Default)]
@@ -59,6 +70,13 @@ impl Clock {
 
     fn skip(&mut self, time: Interval) {
         self.set(time.end, self.at(time.start));
+    }
+
+    fn hasten(&mut self, between_launches: Interval) {
+        let pause = between_launches.end - between_launches.start.max(self.settled);
+        if (0.0..LONGEST_PAUSE).contains(&pause) {
+            self.shift -= PROFILING * pause;
+        }
     }
 }
 
@@ -114,11 +132,12 @@ pub fn as_traced(program: &Program) -> Vec<Interval> {
     steps.ended
 }
 
-pub fn steps(program: &Program, change: &Change) -> Vec<Interval> {
+pub fn steps(program: &Program, change: &Change, host: Host) -> Vec<Interval> {
     let mut clock = Clock { shift: 0.0, settled: f64::NEG_INFINITY };
     let (mut ends, mut steps) =
         (vec![f64::NEG_INFINITY; program.jobs.len()], Steps::default());
-    let [mut all_end, mut all_traced, mut last_removed] = [f64::NEG_INFINITY; 3];
+    let [mut all_end, mut all_traced, mut last_removed, mut last_queued] =
+        [f64::NEG_INFINITY; 4];
     for &(time, ref moment) in &program.moments {
         match *moment {
             Moment::StepStarts(_) | Moment::StepEnds(_) => {
@@ -134,10 +153,14 @@ pub fn steps(program: &Program, change: &Change) -> Vec<Interval> {
                     ends[index] = job.free_at(|before| ends[before]);
                     last_removed = job.call.map_or(time, |call| call.time.end);
                 } else {
+                    if host == Host::Untraced {
+                        clock.hasten(Interval { start: last_queued, end: time });
+                    }
                     let start = start_of(program, job, &ends, clock.at(time));
                     (ends[index], last_removed) =
                         (start + job.work.time.len(), f64::NEG_INFINITY);
                 }
+                last_queued = time;
                 all_traced = all_traced.max(job.work.time.end);
                 all_end = all_end.max(ends[index]);
                 steps.queue(job, ends[index]);

@@ -58,8 +58,9 @@ impl<'a> Case<'a> {
             let left = if left.is_empty() { HEALTHY } else { &left };
             let finding =
                 self.found.findings.iter().find(|finding| finding.id == fault);
-            let after_us =
-                self.found.step_us - finding.map_or(0.0, |finding| finding.saves_us);
+            let after_us = finding.map_or(self.found.untraced_step_us, |finding| {
+                finding.untraced_step_us
+            });
             let measured = recording.series_named(&format!("{group}/{left}"))?;
             Some(Fix { fault, measured, predicted_ns: after_us * 1e3 })
         })
