@@ -57,6 +57,13 @@ test("the page says what the command does, loads it only when asked, and keeps n
   assert.deepEqual([...errors, ...(await page.evaluate(layoutProblems)), ...(await accessibilityProblems(page))], []);
 });
 
+test("the sample is a real trace, and is given the fault that was planted in it", async () => {
+  const { place, errors } = await opened();
+  await place.getByRole("button", { name: /sample/i }).click();
+  assert.equal(await place.locator("[data-cause]").getAttribute("data-cause"), "pageable_upload");
+  assert.deepEqual(errors, []);
+});
+
 test("a file that is no use gets its cause, and takes the last diagnosis away", async () => {
   const { place, choose, says, errors } = await opened();
   const drop = (...texts) => place.evaluate((element, all) => {

@@ -265,12 +265,46 @@ fn names_from_a_trace_stay_text() {
     assert!(!present::text(&found, "").contains('\u{1b}'));
 }
 
+/// One of the book's own traces, with an event on each line.
+fn recorded(name: &str) -> String {
+    let file = std::fs::read(format!("{ROOT}/assets/recordings/traces/{name}.json.gz"));
+    let whole: Value = serde_json::from_reader(BufReader::new(
+        flate2::read::GzDecoder::new(&file.unwrap()[..]),
+    ))
+    .unwrap();
+    let events = whole["traceEvents"].as_array().unwrap().iter();
+    let lines: String = events.map(|event| format!("{event},\n")).collect();
+    format!("[\n{}{{}}]", lines.replace("\":", "\": "))
+}
+
+#[test]
+fn the_profilers_share_is_taken_only_from_a_host_that_limits_the_step() {
+    let kernel_bound = of(&recorded("story-healthy"));
+    assert_near(kernel_bound.untraced_step_us, kernel_bound.step_us, &[]);
+    assert!(!present::text(&kernel_bound, "").contains("expect"));
+
+    // Its 100 launches are 27 µs apart, and its other pauses are too long to count.
+    let host_bound = of(&Loop { kernel_us: 5.0, ..Loop::with(&[]) }.json());
+    assert_near(
+        host_bound.step_us - host_bound.untraced_step_us,
+        100.0 * 27.0 / 3.0,
+        &[],
+    );
+    assert!(present::text(&host_bound, "").contains("expect"));
+}
+
 #[test]
 fn no_damage_makes_it_panic_or_give_nonsense() {
-    let clean =
-        Loop { kernels: 8, ..Loop::with(&[FAULTS[0], FAULTS[4], FAULTS[6]]) }.json();
+    let faults = [FAULTS[0], FAULTS[4], FAULTS[6]];
+    survives_damage(&Loop { kernels: 8, ..Loop::with(&faults) }.json(), 400);
+    survives_damage(&recorded("overlap-pageable_side"), 200);
+    survives_damage(&recorded("overlap-pinned_main"), 200);
+    survives_damage(&recorded("story-pageable_upload+scalar_readbacks"), 20);
+}
+
+fn survives_damage(clean: &str, rounds: usize) {
     let (mut random, mut opened) = (fastrand::Rng::with_seed(3), 0);
-    for _ in 0..400 {
+    for _ in 0..rounds {
         let mut lines = Vec::from_iter(clean.lines().map(String::from));
         for _ in 0..random.usize(1..40) {
             let at = random.usize(1..lines.len() - 1);
@@ -302,10 +336,11 @@ fn no_damage_makes_it_panic_or_give_nonsense() {
             found
                 .findings
                 .iter()
-                .all(|one| (0.0..=found.step_us).contains(&one.saves_us))
+                .flat_map(|one| [one.saves_us, one.untraced_step_us])
+                .all(|us| (0.0..=found.step_us).contains(&us))
         );
         let shown = present::text(&found, "") + &present::page(&found, "", "");
         assert!(!shown.contains("NaN") && !shown.contains("inf "));
     }
-    assert!(opened > 200);
+    assert!(opened > rounds / 2);
 }
