@@ -1,6 +1,6 @@
 //! What spoils a run, and the verdict that a report opens with.
 
-use super::report::second;
+use super::report::readers;
 use super::running::listed;
 use super::*;
 use inflight::recording::{Basis, Link, Verdict};
@@ -197,7 +197,7 @@ fn a_report_opens_with_each_verdict_and_what_differs_most() {
     let bench = Bench::new("");
     for (folder, times) in [("before", 1), ("after", 10)] {
         for name in ["copy_sizes", "pinned_vs_paged", "pytorch"] {
-            let mut recording = second(name);
+            let mut recording = readers(name);
             slower(&mut recording, if name == "copy_sizes" { times } else { 1 });
             recording.machine.wsl = times > 1;
             bench.save(&format!("{folder}/{name}.json"), recording.to_json());

@@ -1,6 +1,6 @@
 //! A result belongs to one machine and one kind of run.
 
-use super::report::second;
+use super::report::readers;
 use super::*;
 use std::fs;
 
@@ -87,20 +87,20 @@ fn another_gpu_or_machine_gets_a_folder_of_its_own() {
     bench.recording("fake-cuda-driver-at-0000-01-00-0/event_tracking");
 
     let laptop = Bench::new("devices=0");
-    laptop.save("target/inflight/paging.json", second("paging").to_json());
+    laptop.save("target/inflight/paging.json", readers("paging").to_json());
     assert!(
         laptop.run("run paging --quick").succeeded().stdout.contains("another machine")
     );
-    assert_eq!(laptop.recording("paging"), second("paging"));
+    assert_eq!(laptop.recording("paging"), readers("paging"));
     assert_eq!(laptop.recording("no-gpu/paging").machine.gpu, None);
 }
 
 #[test]
 fn a_mixed_folder_credits_each_gpu_with_its_own_numbers() {
-    let (bench, mut other) = (Bench::new(""), second("non_blocking"));
+    let (bench, mut other) = (Bench::new(""), readers("non_blocking"));
     (other.machine.gpu, other.date) =
         (Some("Other GPU".into()), "2999-01-01T00:00:00Z".into());
-    for recording in [second("copy_sizes"), second("machine"), other] {
+    for recording in [readers("copy_sizes"), readers("machine"), other] {
         bench.save(&format!("mixed/{}.json", recording.example), recording.to_json());
     }
     let printed = bench.run("report --from mixed").succeeded().stdout;

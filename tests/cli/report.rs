@@ -6,9 +6,11 @@ use inflight::render::advice::warnings;
 use inflight::render::side::Results;
 use std::fs;
 
-/// A real run on a GPU, other than the reference.
-pub fn second(name: &str) -> Recording {
-    Recording::read(&reference(&format!("second/{name}"))).unwrap()
+/// Stands in for a reader's result: real timings, all of one healthy GPU.
+pub fn readers(name: &str) -> Recording {
+    let mut recording = Recording::read(&reference(name)).unwrap();
+    recording.machine.gpu = Some("Test GPU".into());
+    recording
 }
 
 impl Bench {
@@ -28,7 +30,7 @@ impl Bench {
 #[test]
 fn it_measures_and_leaves_out_what_was_in_the_folder_before() {
     let bench = Bench::new("");
-    let old = Recording { date: "2999-01-01T00:00:00Z".into(), ..second("synergies") };
+    let old = Recording { date: "2999-01-01T00:00:00Z".into(), ..readers("synergies") };
     bench.save("target/inflight/synergies.json", old.to_json());
     bench.run("report machine pinned_vs_paged --quick --book https://example.invalid/book").succeeded();
     let page = bench.report();
@@ -91,7 +93,7 @@ fn the_reference_is_never_shown_as_this_machines() {
 
 #[test]
 fn the_way_results_were_saved_makes_no_difference_and_bad_ones_are_named() {
-    let (bench, recording) = (Bench::new("init=999"), second("copy_sizes"));
+    let (bench, recording) = (Bench::new("init=999"), readers("copy_sizes"));
     bench.save("saved/copy_sizes.json", recording.to_json());
     bench.run("report --from saved").succeeded();
     let clean = bench.report();
@@ -131,7 +133,7 @@ fn the_way_results_were_saved_makes_no_difference_and_bad_ones_are_named() {
 
 #[test]
 fn two_folders_are_compared_and_their_text_stays_text() {
-    let (bench, mut recording) = (Bench::new(""), second("pinned_vs_paged"));
+    let (bench, mut recording) = (Bench::new(""), readers("pinned_vs_paged"));
     bench.save("home/someone/before/result.json", recording.to_json());
     let markup = "</title></svg><script>alert(1)</script>";
     recording.machine.gpu = Some(markup.into());
@@ -151,7 +153,7 @@ fn two_folders_are_compared_and_their_text_stays_text() {
 #[test]
 fn each_handicap_gets_its_warning_and_a_healthy_machine_gets_none() {
     let warned = |change: fn(&mut Recording)| {
-        let mut recording = second("machine");
+        let mut recording = readers("machine");
         change(&mut recording);
         let results = Results {
             name: String::new(),

@@ -102,6 +102,25 @@ fn a_python_lesson_shows_its_recorded_output_and_goes_stale_with_its_code() {
 }
 
 #[test]
+fn the_remedies_go_stale_with_their_own_code_alone() {
+    let toy = Toy::new();
+    toy.write("scripts/peers/pytorch.py", "race()\n");
+    toy.write("scripts/peers/remedies.py", "run()\n");
+    toy.write("assets/recordings/pending.txt", "pytorch\n");
+    let mut recording = toy.recording("demo");
+    recording["example"] = json!("remedies");
+    recording["fingerprint"] = json!(fingerprint::hash(&["run()".into()]));
+    toy.write("made/remedies.json", &recording.to_string());
+    toy.passes("record remedies --from made");
+    toy.says("{{#verdicts remedies}}").passes("book");
+
+    toy.edit("scripts/peers/pytorch.py", "race", "stroll");
+    toy.passes("book");
+    toy.write("scripts/peers/remedy_slow.py", "cure()\n");
+    toy.fails("book", &["remedies.json", "scripts/peers"]);
+}
+
+#[test]
 fn a_numbered_line_is_traced_by_what_it_calls() {
     for (line, call, kind) in [
         (
