@@ -12,6 +12,9 @@ const MAX_FILES: usize = 256;
 /// As many as a figure can show beside the reference.
 const MAX_MACHINES: usize = 4;
 
+/// Why one of the book's own recordings is skipped.
+pub const A_COPY: &str = "it is a copy of the book's recording, not a measurement";
+
 /// One machine's results, by their subject.
 pub type Recordings = BTreeMap<String, Recording>;
 
@@ -109,7 +112,7 @@ fn judge(
         return Err(format!("no experiment is named {}", recording.example));
     }
     if is_copy(&recording, reference) {
-        return Err("it is a copy of the book's recording, not a measurement".into());
+        return Err(A_COPY.into());
     }
     Ok(recording)
 }

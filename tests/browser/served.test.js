@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -41,17 +41,15 @@ async function serve(faults) {
   return { url: (name) => `http://127.0.0.1:${tunnel.address().port}/${name}`, stop };
 }
 
-/** Stands in for a reader's whole run: the reference, as if on a slower host. Returns its claims' count. */
+/** Stands in for a reader's whole run: the reference, as if on a slower host. */
 function saveAnotherRun(folder, gpu) {
   mkdirSync(folder);
-  let claims = 0;
+  cpSync(join(root, "assets/recordings/traces"), join(folder, "traces"), { recursive: true });
   for (const file of readdirSync(join(root, "assets/recordings")).filter((name) => name.endsWith(".json"))) {
     const recording = JSON.parse(readFileSync(join(root, "assets/recordings", file)));
     for (const series of recording.series.filter(({ role }) => role === "pageable")) series.samples_ns = series.samples_ns.map((ns) => 2 * ns);
     writeFileSync(join(folder, file), JSON.stringify({ ...recording, date: "2030-01-01T00:00:00Z", machine: { ...recording.machine, gpu } }));
-    claims += recording.claims.length;
   }
-  return claims;
 }
 
 const browser = await launch();
@@ -126,7 +124,7 @@ test("a double click starts one run, which a second tab waits for and any page c
 
 test("a reader's run stands beside the reference in every figure and verdict", async (t) => {
   const gpu = "<img src=x onerror=alert(1)>";
-  const claims = saveAnotherRun(results, gpu);
+  saveAnotherRun(results, gpu);
   const { page, errors, url } = await visit(t, "", "introduction.html", { viewport: { width: 375, height: 800 } });
   assert.ok((await page.locator(".verdicts").innerText()).includes(gpu));
 
@@ -142,7 +140,9 @@ test("a reader's run stands beside the reference in every figure and verdict", a
   assert.deepEqual(errors, []);
 
   await page.goto(url("scorecard.html"));
-  assert.equal(await page.locator(".scorecard td:nth-child(3) .verdict").count(), claims);
+  const verdicts = (column) => page.locator(`.scorecard td:nth-child(${column}) .verdict`).count();
+  assert.ok((await verdicts(2)) > 100);
+  assert.equal(await verdicts(3), await verdicts(2));
   await page.goto(url("recommendations.html"));
   const [yours, ours] = await page.locator(".advice").allInnerTexts();
   assert.match(yours, /^Your machine[^]*Below about[^]*from upload number[^]*on \d+ threads/);

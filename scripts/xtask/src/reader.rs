@@ -1,24 +1,45 @@
 //! The reader's own results, for the served book.
 
 use crate::project::Project;
+use crate::traces::{self, TRACES};
 use inflight::cli::EDITED;
 use inflight::recording::LAB_PROGRAM;
-use inflight::recording::folder::{Folder, is_of};
+use inflight::recording::folder::{A_COPY, Folder, Recordings, is_of};
 use inflight::render::side::Results;
 use std::io::ErrorKind::NotFound;
 use std::path::Path;
 
 pub const YOURS: &str = "Your machine";
 
+/// The recording of traces has no figures or claims until its files are diagnosed.
+fn diagnose_traces(path: &Path, mut folder: Folder, reference: &Recordings) -> Folder {
+    for machine in &mut folder.machines {
+        let Some(recording) = machine.remove(TRACES) else { continue };
+        // The reference is diagnosed already, so a copy of it differs in all but its hashes.
+        let shown = match reference.get(TRACES) {
+            Some(ours)
+                if (&ours.machine, &ours.outputs)
+                    == (&recording.machine, &recording.outputs) =>
+            {
+                Err(A_COPY.into())
+            }
+            _ => traces::diagnosed(path, recording),
+        };
+        match shown {
+            Ok(shown) => drop(machine.insert(TRACES.into(), shown)),
+            Err(cause) => folder.skipped.push((format!("{TRACES}.json"), cause)),
+        }
+    }
+    folder
+}
+
 impl Project {
     /// Returns a sentence that says what the folder held.
     pub fn add_yours(&mut self, path: &Path) -> String {
         let read = |path: &Path| {
-            Folder::read(
-                path,
-                |name| self.fingerprints.contains_key(name),
-                self.recordings(),
-            )
+            let known = |name: &str| self.fingerprints.contains_key(name);
+            Folder::read(path, known, self.recordings())
+                .map(|folder| diagnose_traces(path, folder, self.recordings()))
         };
         let (Folder { mut machines, skipped }, trouble) = match read(path) {
             Ok(folder) => (folder, String::new()),

@@ -3,6 +3,7 @@
 #[path = "../../../../tests/support/toy_trace.rs"]
 mod toy_trace;
 
+use super::serve::Served;
 use super::*;
 use sha2::{Digest, Sha256};
 use toy_trace::Loop;
@@ -110,4 +111,27 @@ fn with_no_webassembly_the_page_gives_the_command_and_cannot_be_published() {
         !refused.status.success()
             && String::from_utf8_lossy(&refused.stderr).contains("rustup target add")
     );
+}
+
+#[test]
+fn a_readers_traces_are_diagnosed_beside_the_reference() {
+    let toy = Toy::new();
+    offer(&toy, 1.0);
+    toy.passes("record traces --from made");
+    toy.says("{{#verdicts traces}} {{#claim traces close_prediction}}");
+    let served = Served::start(&toy);
+    let save =
+        || toy.write("target/inflight/traces.json", &toy.read("made/traces.json"));
+    save();
+    served.eventually("/", "is a copy of the book");
+
+    offer(&toy, 2.0);
+    toy.edit("made/traces.json", "\"gpu\":\"", "\"gpu\":\"Another ");
+    save();
+    served.eventually("/", "cannot be read");
+
+    std::fs::rename(toy.path("made/traces"), toy.path("target/inflight/traces"))
+        .unwrap();
+    toy.write("target/inflight/traces.json", &(toy.read("made/traces.json") + "\n"));
+    served.eventually("/", "yours: fails");
 }
