@@ -31,7 +31,10 @@ pub fn time(nanoseconds: f64) -> String {
 /// For a tick on an axis.
 pub fn round_time(nanoseconds: f64) -> String {
     let (scale, unit) = time_unit(nanoseconds);
-    format!("{:.0} {unit}", nanoseconds / scale)
+    match (nanoseconds / scale * 1000.0).round() / 1000.0 {
+        0.0 => "0".into(),
+        number => format!("{number} {unit}"),
+    }
 }
 
 pub fn time_range((low, high): (f64, f64)) -> String {
@@ -97,6 +100,12 @@ mod tests {
         assert_eq!(time(99_960.0), "100 µs");
         assert_eq!(time(9_996.0), "10.0 µs");
         assert_eq!(time(0.0), "0 ns");
+    }
+
+    #[test]
+    fn a_tick_is_labelled_with_its_own_value() {
+        let ticks = [0.0, 5e5, 1e6, 1.5e6, 1e8];
+        assert_eq!(ticks.map(round_time), ["0", "500 µs", "1 ms", "1.5 ms", "100 ms"]);
     }
 
     #[test]

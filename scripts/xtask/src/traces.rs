@@ -8,6 +8,7 @@ use inflight::recording::{
     Verdict,
 };
 use sha2::{Digest, Sha256};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub const TRACES: &str = "traces";
@@ -169,7 +170,9 @@ fn judge<'a>(
     cases: impl Iterator<Item = &'a Case<'a>>,
 ) {
     let (mut named, mut cleared, mut close) = (Vec::new(), Vec::new(), Vec::new());
+    let mut models = BTreeSet::new();
     for case in cases {
+        models.extend(case.steps.name.split('/').nth(1));
         let best = case
             .fixes(recording)
             .min_by(|a, b| a.measured.median().total_cmp(&b.measured.median()));
@@ -187,12 +190,9 @@ fn judge<'a>(
         shown.series.push(measured.clone().named(&name, "Measured", Role::Host));
         shown.values.push(time(name, "Predicted".into(), Role::Host, predicted_ns));
     }
-    add_figure(
-        shown,
-        "accuracy",
-        "A step after its fix: predicted against measured",
-        Predictions,
-    );
+    let title =
+        format!("A step after its fix, for {}", Vec::from_iter(models).join(", "));
+    add_figure(shown, "accuracy", &title, Predictions);
     for (id, statement, outcomes, tenths) in [
         (
             "right_cause",

@@ -1,16 +1,18 @@
-//! A model's predictions against what was measured, on logarithmic axes.
+//! A model's predictions against what was measured.
 
 use super::Part;
-use super::canvas::{Axis, Canvas, Font, LINE, around};
+use super::canvas::{Axis, Canvas, Font, LINE, Point, around};
 use super::palette::Ink;
 use crate::recording::{Prediction, Role};
 use crate::render::units;
 use plotters::coord::ranged1d::Ranged;
+use plotters::coord::types::RangedCoordf64;
 use plotters::style::text_anchor::HPos;
 use std::ops::Range;
 
 const HEIGHT: i32 = 336;
-const BAND: f64 = 1.25;
+/// Times that differ by less than this factor get plain axes: a logarithmic one may have no tick.
+const WIDE: f64 = 100.0;
 
 pub(super) fn draw(canvas: &mut Canvas, parts: &[Part<Prediction>]) {
     let inks =
@@ -33,15 +35,23 @@ pub(super) fn draw(canvas: &mut Canvas, parts: &[Part<Prediction>]) {
         .iter()
         .flat_map(|part| &part.items)
         .flat_map(|point| [point.predicted_ns, point.measured_ns]);
-    let [across, up] = [(); 2].map(|()| Axis {
-        range: around(times.clone(), 10.0),
-        label: units::round_time,
-    });
-    let Range { start, end } = across.range.range();
-    let place = canvas.plot(HEIGHT, across, up);
+    let least = times.clone().fold(f64::MAX, f64::min);
+    let most = times.clone().fold(1.0, f64::max);
+    let label = units::round_time;
+    // Plain axes have room for a closer band.
+    let (place, Range { start, end }, band): (Box<dyn Fn(f64, f64) -> Point>, _, _) =
+        if most < WIDE * least {
+            let span = 0.0..1.05 * most;
+            let axis = || Axis { range: RangedCoordf64::from(span.clone()), label };
+            (Box::new(canvas.plot(HEIGHT, axis(), axis())), span, 0.15)
+        } else {
+            let axis = || Axis { range: around(times.clone(), 10.0), label };
+            (Box::new(canvas.plot(HEIGHT, axis(), axis())), axis().range.range(), 0.25)
+        };
     canvas.line(&[place(start, start), place(end, end)], Ink::Muted, 1);
-    canvas.line(&[place(start, start * BAND), place(end / BAND, end)], Ink::Grid, 2);
-    canvas.line(&[place(start * BAND, start), place(end, end / BAND)], Ink::Grid, 2);
+    let (over, under) = (1.0 + band, 1.0 - band);
+    canvas.line(&[place(start, start * over), place(end / over, end)], Ink::Grid, 2);
+    canvas.line(&[place(start / under, start), place(end, end * under)], Ink::Grid, 2);
     for ((shape, part), ink) in parts.iter().enumerate().zip(inks) {
         for point in &part.items {
             canvas.marker(
@@ -54,5 +64,8 @@ pub(super) fn draw(canvas: &mut Canvas, parts: &[Part<Prediction>]) {
     let corner = (canvas.width - 1, canvas.y + LINE / 2);
     canvas.text("Measured time", corner, HPos::Right, Font::Small, Ink::Muted);
     canvas.y += LINE + 4;
-    canvas.note("On the thin line the two are equal. Between the pale ones, they are within a quarter.");
+    canvas.note(&format!(
+        "On the thin line the two are equal. Between the pale ones, a prediction is within {:.0}%.",
+        100.0 * band
+    ));
 }
