@@ -89,3 +89,23 @@ test("freeing a dummy, or a duplicate, makes no room", () => {
   const offloading = named("offloading");
   assert.ok(!offloading.solves(offloading.solution.replace(/weights/g, "weights[i]").replace("drop weights[i]", "")));
 });
+
+test("what record_stream protects is held until its stream has caught up", () => {
+  const { solution, solves, isSame, time, under } = named("offloading");
+  for (const eager of [solution.replace("sync used[i-2]", ""), solution.replace("sync used[i-2]", "sync used[i-3]")]) {
+    assert.ok(isSame(eager) && time(eager) < under && !findings.of(language.parse(eager)).races && !solves(eager), eager);
+  }
+  const twoBuffers = `pinned layer 200MB x 6
+    device x 4MB
+    device weights 200MB x 2
+    stream side
+    repeat 6 as i
+      wait used[i-2] on side
+      copy weights[i] <- layer[i] on side
+      wait side on default
+      kernel forward 5ms reads weights[i], x writes x on default
+      record used[i] on default
+    end
+    sync all`;
+  assert.ok(solves(twoBuffers));
+});

@@ -1,6 +1,6 @@
 // Whether a program solves an exercise.
 /* exported LabGoals */
-/* global LabJourney, LabWords, Units */
+/* global LabJourney, LabLanguage, LabModel, LabWords, Units */
 
 /**
  * Under so many nanoseconds, with at most so many bytes pinned, and held on the GPU.
@@ -25,15 +25,25 @@ const LabGoals = (() => {
     staging: 2 ** 21,
   };
 
-  /** The most device memory that is declared and not yet let go. @param {Program} program */
-  function mostHeld({ buffers, steps }) {
-    const changes = new Float64Array(steps.length + 1);
-    for (const { kind, bytes, firstStep } of buffers) if (kind === "device") changes[firstStep] += bytes;
-    steps.forEach(({ op, writes }, index) => {
-      for (const buffer of op === "free" || op === "drop" ? writes : []) if (buffers[buffer].kind === "device") changes[index + 1] -= buffers[buffer].bytes;
+  /** The most device memory that cannot yet be reused. After `record_stream`, a dropped buffer
+   * stays until the streams that were named have caught up. @param {Program} program */
+  function mostHeld(program) {
+    const { buffers, steps, streams } = program;
+    const { steps: timed, total } = LabModel.predict(program, TIMINGS);
+    /** @param {number} step */
+    const reached = (step) => timed[step]?.call.start ?? total;
+    const [ends, users] = [streams.map(() => 0), buffers.map(() => /** @type {number[]} */ ([]))];
+    const changes = buffers.flatMap(({ kind, bytes, firstStep }) => (kind === "device" ? [[reached(firstStep), bytes]] : []));
+    steps.forEach((step, index) => {
+      const { op, reads, writes, stream, statement } = step;
+      if (LabLanguage.isQueued(step)) ends[stream] = timed[index].work.end;
+      for (const buffer of op === "record_stream" ? reads : []) if (statement.other !== buffers[buffer].owner) users[buffer].push(statement.other);
+      for (const buffer of op === "free" || op === "drop" ? writes : []) {
+        if (buffers[buffer].kind === "device") changes.push([Math.max(reached(index), ...users[buffer].map((user) => ends[user])), -buffers[buffer].bytes]);
+      }
     });
     let held = 0;
-    return changes.reduce((most, change) => Math.max(most, (held += change)), 0);
+    return changes.sort((a, b) => a[0] - b[0] || a[1] - b[1]).reduce((most, [, bytes]) => Math.max(most, (held += bytes)), 0);
   }
 
   /** @param {Goal} goal @param {Program} start @param {Program} attempt
@@ -50,7 +60,10 @@ const LabGoals = (() => {
     ];
     const allowance = pinned ? `At most ${Units.size(pinned)}` : "Nothing";
     if (pinned < Infinity) all.push({ met: pins <= pinned, text: `${allowance} pinned: it pins ${Units.size(pins)}` });
-    if (held < Infinity) all.push({ met: mostHeld(attempt) <= held, text: `At most ${Units.size(held)} on the GPU at once: it holds ${Units.size(mostHeld(attempt))}` });
+    if (held < Infinity) {
+      const holds = mostHeld(attempt);
+      all.push({ met: holds <= held, text: `At most ${Units.size(held)} on the GPU at once: it holds ${Units.size(holds)}` });
+    }
     return all;
   }
 
