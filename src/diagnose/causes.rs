@@ -83,9 +83,10 @@ pub const CAUSES: [Cause; 7] = [
     },
     Cause {
         id: "copy_not_overlapped",
-        title: "Copies take turns with the kernels",
+        title: "Copies are not hidden behind kernels",
         remedy: "Make them with `non_blocking=True` on a side stream, while another batch is \
-                 being computed, and order the two streams both ways.",
+                 being computed, and order the two streams both ways. If they outlast the kernels \
+                 beside them, send less.",
         chapter: "overlap.html#in-pytorch",
         suspect: Suspect::Exposed,
     },

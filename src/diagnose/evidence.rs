@@ -27,6 +27,8 @@ pub struct Evidence {
     pub bytes_per_second: Option<f64>,
     pub operator: Option<String>,
     pub python: Option<String>,
+    #[serde(skip)]
+    pub is_of_copies: bool,
 }
 
 pub fn totals<'a>(all: impl Iterator<Item = &'a Work>) -> Vec<Copies> {
@@ -102,6 +104,7 @@ impl Evidence {
             bytes_per_second: rate(bytes, us),
             operator: around(Activity::Operator).chain(own).next(),
             python: around(Activity::Python).next_back(),
+            is_of_copies: !copies.is_empty(),
         }
     }
 }

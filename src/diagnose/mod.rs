@@ -23,7 +23,7 @@ use replay::{Change, Host};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::io::BufRead;
-use trace::{Interval, Kind, Trace};
+use trace::{Activity, Interval, Kind, Trace};
 
 /// The shares of a step that a finding must save to be the cause, and to be listed.
 const WORTH_FIXING: f64 = 0.05;
@@ -48,6 +48,9 @@ pub struct Diagnosis {
     pub other_devices: Vec<Diagnosis>,
     #[serde(skip)]
     pub figures: Recording,
+    /// What the trace was recorded without.
+    #[serde(skip)]
+    lacks: Option<&'static str>,
 }
 
 /// Where the typical step goes. These add up to it.
@@ -69,6 +72,9 @@ pub struct Finding {
     pub evidence: Evidence,
     pub remedy: &'static str,
     pub chapter: &'static str,
+    /// The place of an earlier finding that has all of this one's copies.
+    #[serde(skip)]
+    part_of: Option<usize>,
 }
 
 /// Of the GPU that ran kernels for longest, with the others inside it. An error completes
@@ -149,19 +155,38 @@ fn of_device(trace: &Trace, device: u32) -> Diagnosis {
         step,
         fixed_step_us: step_us - saved,
         copies: evidence::totals(program.jobs.iter().map(|job| job.work)),
-        findings: Vec::from_iter(found.iter().map(|(saves_us, cause, change)| {
-            Finding {
-                id: cause.id,
-                saves_us: *saves_us,
-                untraced_step_us: untraced(change),
-                title: cause.title,
-                evidence: Evidence::of(program, change),
-                remedy: cause.remedy,
-                chapter: cause.chapter,
-            }
-        })),
+        findings: Vec::from_iter(found.iter().enumerate().map(
+            |(place, (saves_us, cause, change))| {
+                Finding {
+                    id: cause.id,
+                    saves_us: *saves_us,
+                    untraced_step_us: untraced(change),
+                    title: cause.title,
+                    evidence: Evidence::of(program, change),
+                    remedy: cause.remedy,
+                    chapter: cause.chapter,
+                    part_of: found[..place]
+                        .iter()
+                        .position(|(.., earlier)| change.is_part_of(earlier)),
+                }
+            },
+        )),
         other_devices: Vec::new(),
+        lacks: lacks(trace),
     }
+}
+
+fn lacks(trace: &Trace) -> Option<&'static str> {
+    if trace.scopes.is_empty() {
+        return Some(
+            "The trace has no CPU activity, so all of it counts as one step, and a slow loader \
+             cannot be seen. Record it with ProfilerActivity.CPU too.",
+        );
+    }
+    trace.scopes.iter().all(|scope| scope.activity != Activity::Step).then_some(
+        "The trace marks no steps, so all of it counts as one. To mark them, give the \
+         profiler a schedule, and call profiler.step().",
+    )
 }
 
 fn shares(program: &Program, step: Interval, saved: f64) -> Shares {

@@ -11,7 +11,7 @@ use crate::recording::{
 use std::collections::BTreeMap;
 
 const MOST_STREAMS: usize = 6;
-/// Spans that are nearer than this share of the step are drawn as one.
+/// A span may be moved by this share of the step, to be drawn as one with those before it.
 const FINEST: f64 = 1.0 / 400.0;
 pub const CULPRIT_LANE: &str = "culprit";
 
@@ -70,6 +70,26 @@ fn role_of(work: &Work) -> Role {
         Kind::Copy(_, Memory::Pinned | Memory::Unknown) => Role::Pinned,
         _ => Role::Kernel,
     }
+}
+
+fn name_of(work: &Work) -> &'static str {
+    if work.crosses_the_link() {
+        "uploads and downloads"
+    } else {
+        "work within the GPU"
+    }
+}
+
+/// Fewer spans that are as long in all: bridging the gaps would count them as work.
+fn closed_up(in_order: Vec<Interval>, reach: f64) -> Vec<Interval> {
+    let mut closed: Vec<Interval> = Vec::new();
+    for one in Interval::joined(in_order.into_iter(), 0.0) {
+        match closed.last_mut().filter(|last| one.start <= last.end + reach) {
+            Some(last) => last.end += one.len(),
+            None => closed.push(one),
+        }
+    }
+    closed
 }
 
 fn on_host(
@@ -133,7 +153,7 @@ fn timeline(program: &Program, step: Interval, culprit: Option<&Change>) -> Time
     for &(stream, _) in streams.iter().take(MOST_STREAMS) {
         let lane = lanes.push_mut(format!("stream {stream}"));
         for job in program.jobs.iter().filter(|job| job.work.stream == stream) {
-            add(lane, "", role_of(job.work), job.work.time);
+            add(lane, name_of(job.work), role_of(job.work), job.work.time);
         }
     }
     if let Some(change) = culprit {
@@ -152,14 +172,15 @@ fn timeline(program: &Program, step: Interval, culprit: Option<&Change>) -> Time
     let (mut spans, at) = (Vec::new(), |time: f64| ((time - step.start) * 1e3) as u64);
     for ((lane, call, role), mut times) in rows {
         times.sort_by(|a, b| a.start.total_cmp(&b.start));
-        let joined = Interval::joined(times.into_iter(), step.len() * FINEST);
-        spans.extend(joined.into_iter().map(|time| Span {
-            lane: lane.clone(),
-            call: call.into(),
-            number: None,
-            role,
-            start_ns: at(time.start),
-            end_ns: at(time.end),
+        spans.extend(closed_up(times, step.len() * FINEST).into_iter().map(|time| {
+            Span {
+                lane: lane.clone(),
+                call: call.into(),
+                number: None,
+                role,
+                start_ns: at(time.start),
+                end_ns: at(time.end),
+            }
         }));
     }
     spans.sort_by_key(|span| span.start_ns);

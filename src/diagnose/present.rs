@@ -1,6 +1,6 @@
 //! A diagnosis in words, for the terminal and as a page.
 
-use super::evidence::{Copies, Evidence, rate};
+use super::evidence::{Copies, rate};
 use super::{Diagnosis, Finding, NO_CAUSE};
 use crate::render::side::Side;
 use crate::render::table::Table;
@@ -73,6 +73,7 @@ impl Diagnosis {
                 share(self.step.unexplained_idle_us)
             );
         }
+        verdict.extend(self.lacks.map(|lack| format!(" {lack}")));
         verdict
     }
 
@@ -85,11 +86,20 @@ impl Diagnosis {
         )
     }
 
-    fn evidence(&self, evidence: &Evidence) -> String {
+    fn evidence(&self, finding: &Finding) -> String {
+        let evidence = &finding.evidence;
         let each = |total: f64| total / self.steps as f64;
         let count = units::count(each(evidence.count as f64));
-        let mut words =
-            format!("A step has {count}, lasting {} in all", time(each(evidence.us)));
+        let things = match (evidence.is_of_copies, count == "1") {
+            (true, true) => "copy",
+            (true, false) => "copies",
+            (false, true) => "call",
+            (false, false) => "calls",
+        };
+        let mut words = format!(
+            "A step has {count} such {things}, lasting {} in all",
+            time(each(evidence.us))
+        );
         words.extend(
             evidence.bytes.map(|bytes| {
                 format!(", for {}", units::size(each(bytes as f64).round()))
@@ -100,6 +110,12 @@ impl Diagnosis {
                 .bytes_per_second
                 .map(|rate| format!(" at {}", units::bandwidth(rate))),
         );
+        if evidence.is_of_copies && finding.saves_us > 2.0 * each(evidence.us) {
+            words += ". Most of the cost is the time for which the GPU stands idle before and after";
+        }
+        words.extend(finding.part_of.map(|place| {
+            format!(". All of this is among the copies of finding {}", place + 1)
+        }));
         words.extend(
             evidence.operator.iter().map(|name| format!(". The longest is in {name}")),
         );
@@ -144,7 +160,7 @@ pub fn text(diagnosis: &Diagnosis, book: &str) -> String {
         );
         for (rank, finding) in (1..).zip(&one.findings) {
             text += &format!("{}\n", one.headline(rank, finding));
-            text += &paragraph(&one.evidence(&finding.evidence), "   ");
+            text += &paragraph(&one.evidence(finding), "   ");
             text += &paragraph(finding.remedy, "   ");
             text += &format!("   {book}{}\n\n", finding.chapter);
         }
@@ -181,7 +197,7 @@ pub fn sections(diagnosis: &Diagnosis, book: &str) -> String {
             body += &format!(
                 "<h3>{}</h3><p>{}</p><p>{} <a href=\"{}\">Read why</a></p>",
                 escape(&one.headline(rank, finding)),
-                escape(&one.evidence(&finding.evidence)),
+                escape(&one.evidence(finding)),
                 html::prose(finding.remedy),
                 escape(&format!("{book}{}", finding.chapter)),
             );

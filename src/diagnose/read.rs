@@ -50,6 +50,9 @@ fn explain(error: serde_json::Error) -> String {
         kind if is_cut || kind == Category::Eof => format!(
             "it is cut short: {error}. Let the profiler finish writing it, or copy it again"
         ),
+        Category::Syntax if (error.line(), error.column()) == (1, 1) => {
+            "it is not JSON. If it is an archive, unpack it first".into()
+        }
         Category::Syntax => format!(
             "it is not valid JSON: {error}. Some versions of the profiler leave a backslash, a \
              quote or a line break in a name unescaped. Mend that line, or record without with_stack"

@@ -38,6 +38,13 @@ impl Change {
         self.copies.get(job) == Some(&true)
     }
 
+    /// Whether it takes out copies, and only ones that `other` does.
+    pub fn is_part_of(&self, other: &Self) -> bool {
+        self.copies.contains(&true)
+            && (0..self.copies.len())
+                .all(|job| !self.removes(job) || other.removes(job))
+    }
+
     pub fn include(&mut self, other: &Self) {
         self.copies.resize(self.copies.len().max(other.copies.len()), false);
         self.copies

@@ -5,6 +5,7 @@ mod toy_trace;
 
 use super::*;
 use inflight::diagnose::{Diagnosis, diagnose, present};
+use inflight::recording::HOST_LANE;
 use serde_json::{Value, json};
 use std::io::{self, BufReader, Read, Write};
 use toy_trace::Loop;
@@ -21,6 +22,10 @@ const FAULTS: [&str; 7] = [
 
 fn of(json: &str) -> Diagnosis {
     diagnose(json.as_bytes()).unwrap()
+}
+
+fn said(found: &Diagnosis) -> String {
+    Vec::from_iter(present::text(found, "").split_whitespace()).join(" ")
 }
 
 fn as_json(bytes: &[u8]) -> Value {
@@ -189,6 +194,13 @@ fn a_trace_with_no_steps_is_one_and_devices_are_kept_apart() {
     let stepless =
         of(&Loop::with(&["pageable_upload"]).json().replace("ProfilerStep", "Other"));
     assert_eq!((stepless.steps, stepless.cause), (1, "pageable_upload"));
+    assert!(said(&stepless).contains("marks no steps"));
+    let whole = Loop::with(&["slow_loader"]).json();
+    assert!(!said(&of(&whole)).contains("counts as one"));
+    let only_cuda = ["user_annotation", "cpu_op", "python_function"]
+        .iter()
+        .fold(whole, |json, category| json.replace(category, "overhead"));
+    assert!(said(&of(&only_cuda)).contains("no CPU activity"));
 
     let busier = Loop { device: 3, kernel_us: 300.0, ..Loop::with(&[]) };
     let [first, second] = [Loop::with(&["pageable_download"]), busier]
@@ -225,6 +237,8 @@ fn a_file_that_is_no_use_gets_its_cause_and_what_to_do() {
         ("a.json", on_the_cpu.as_bytes(), "ProfilerActivity.CUDA"),
         ("a.json", b"[]", "no GPU activity"),
         ("a.json", b"", "it is empty"),
+        ("a.zip", b"PK\x03\x04", "unpack it first"),
+        ("a.json.gz.gz", &gzip(&packed), "unpack it first"),
         ("a.json", b"{\"format\": 1}", "no traceEvents"),
         (
             "a.json",
@@ -275,6 +289,34 @@ fn recorded(name: &str) -> String {
     let events = whole["traceEvents"].as_array().unwrap().iter();
     let lines: String = events.map(|event| format!("{event},\n")).collect();
     format!("[\n{}{{}}]", lines.replace("\":", "\": "))
+}
+
+#[test]
+fn a_step_of_many_short_calls_is_drawn_with_their_true_lengths() {
+    for name in ["puzzle-1", "puzzle-3", "story-scalar_readbacks"] {
+        let found = of(&recorded(name));
+        let spans = &found.figures.timelines[0].spans;
+        let on_the_host = spans.iter().filter(|span| span.lane == HOST_LANE);
+        let host_ns: u64 = on_the_host.map(|span| span.duration_ns()).sum();
+        assert_near(host_ns as f64 / 1e3, found.step_us, &[name]);
+    }
+}
+
+#[test]
+fn a_finding_says_where_its_cost_lies_and_if_it_is_part_of_another() {
+    let small = said(&of(&Loop::with(&["many_small_copies"]).json()));
+    assert!(
+        small.contains("600 such copies") && small.contains("stands idle"),
+        "{small}"
+    );
+    let large = said(&of(&Loop::with(&["pageable_upload", "slow_loader"]).json()));
+    assert!(
+        large.contains("1 such copy,") && large.contains("1 such call,"),
+        "{large}"
+    );
+    assert!(!large.contains("stands idle") && !large.contains("among"), "{large}");
+    let both = said(&of(&Loop::with(&["pageable_upload", "many_small_copies"]).json()));
+    assert!(both.contains("among the copies of finding 1"), "{both}");
 }
 
 #[test]
