@@ -109,3 +109,13 @@ test("what record_stream protects is held until its stream has caught up", () =>
     sync all`;
   assert.ok(solves(twoBuffers));
 });
+
+test("a wait that keeps the host from piling up dropped memory is not called needless", () => {
+  const doubts = (text) => findings.of(language.parse(text)).findings.map(({ message }) => message).join("\n");
+  const { solution } = named("offloading");
+  assert.equal(doubts(solution), "");
+  assert.match(doubts(solution.replace("sync used[i-2]", "wait used[i-2] on side")), /is needless/);
+  const loader = (between) => `device d 4MB\nstream s\nrepeat 3 as i\npinned h 4MB\ncopy d <- h on s\n${between}\nend\nkernel k 1ms reads d on s\nsync all`;
+  assert.equal(doubts(loader("drop h\nsync s")), "");
+  assert.match(doubts(loader("drop h\nsync s").replace("repeat 3", "repeat 1")), /is needless/);
+});

@@ -74,6 +74,18 @@ const LabFindings = (() => {
   /** @param {Program} program */
   const syncsDefault = ({ steps, streams }) => streams.some(({ blocking }) => blocking) && steps.some(({ op, stream }) => op === "sync_stream" && stream === 0);
 
+  /** Memory that is dropped while in use comes back late. A host that waits between such a drop and
+   * a new allocation holds less, so its wait has a use even where it prevents no race.
+   * @param {Program} program @returns {(index: number) => boolean} */
+  function savesMemory({ steps, buffers }) {
+    const named = new Set(steps.flatMap(({ op, reads, statement }) => (op === "record_stream" && statement.other !== buffers[reads[0]].owner ? reads : [])));
+    const ranges = ["pinned", "device"].map((kind) => [
+      steps.findIndex(({ op, writes: [buffer] }) => op === "drop" && buffers[buffer].kind === kind && (kind === "pinned" || named.has(buffer))),
+      buffers.reduce((last, buffer) => (buffer.kind === kind ? Math.max(last, buffer.firstStep) : last), 0),
+    ]);
+    return (index) => /^sync/.test(steps[index].op) && ranges.some(([dropped, allocated]) => dropped >= 0 && dropped < index && index < allocated);
+  }
+
   /** Waits that can all go together with no race appearing, even by CUDA's promises alone.
    * @param {Program} program @param {Set<number>} empty The lines that wait for nothing. @returns {Finding[]} */
   function needlessWaits(program, empty) {
@@ -96,10 +108,12 @@ const LabFindings = (() => {
 
     /** @type {Finding[]} */
     const found = [];
+    const isThrifty = savesMemory(program);
     let budget = WAIT_BUDGET;
     for (const all of byLine(program, ({ line, statement }) => /^(sync|wait)/.test(statement.op) && !empty.has(line))) {
       const { line } = steps[all[0]];
       if (all[0] >= end) break;
+      if (all.some(isThrifty)) continue;
       if ((budget -= cost) < 0 || found.length === MOST) {
         return [...found, { kind: "note", steps: [all[0]], message: `From line ${line} on, waits were not checked for need.` }];
       }
