@@ -79,7 +79,6 @@ impl Evidence {
             true => {
                 let all = Interval::joined(
                     on_the_host(program, change).map(|(_, time)| time),
-                    0.0,
                 );
                 (all.len(), None, all.iter().map(|time| time.len()).sum())
             }

@@ -83,7 +83,7 @@ fn name_of(work: &Work) -> &'static str {
 /// Fewer spans that are as long in all: bridging the gaps would count them as work.
 fn closed_up(in_order: Vec<Interval>, reach: f64) -> Vec<Interval> {
     let mut closed: Vec<Interval> = Vec::new();
-    for one in Interval::joined(in_order.into_iter(), 0.0) {
+    for one in Interval::joined(in_order.into_iter()) {
         match closed.last_mut().filter(|last| one.start <= last.end + reach) {
             Some(last) => last.end += one.len(),
             None => closed.push(one),

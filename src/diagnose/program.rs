@@ -213,7 +213,7 @@ impl<'a> Program<'a> {
     pub fn covered(&self, window: Interval, counts: impl Fn(&Work) -> bool) -> f64 {
         let work = self.jobs.iter().map(|job| job.work).filter(|work| counts(work));
         let running =
-            Interval::joined(work.filter_map(|work| work.time.within(window)), 0.0);
+            Interval::joined(work.filter_map(|work| work.time.within(window)));
         running.into_iter().fold(0.0, |total, time| total + time.len())
     }
 }

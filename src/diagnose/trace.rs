@@ -116,11 +116,11 @@ impl Interval {
         (start < end).then_some(Self { start, end })
     }
 
-    /// Joins those that overlap or lie within `gap`. They must be in order of their starts.
-    pub fn joined(all: impl Iterator<Item = Self>, gap: f64) -> Vec<Self> {
+    /// Joins those that overlap or touch. They must be in order of their starts.
+    pub fn joined(all: impl Iterator<Item = Self>) -> Vec<Self> {
         let mut joined: Vec<Self> = Vec::new();
         for one in all {
-            match joined.last_mut().filter(|last| one.start <= last.end + gap) {
+            match joined.last_mut().filter(|last| one.start <= last.end) {
                 Some(last) => last.end = last.end.max(one.end),
                 None => joined.push(one),
             }
