@@ -11,7 +11,7 @@ const exercises = [...read("exercises.md").matchAll(/#exercise (\S+) ([^}]+)/g)]
   const [start, solution] = ["exercises", "solutions"].map((kind) => read(`lab/${kind}/${name}.lab`).replace(/ *#.*/g, ""));
   const checks = (text) => {
     const attempt = language.parse(text);
-    return goals.check({ under, pinned, held }, language.parse(start), attempt, findings.of(attempt).races, model.predict(attempt, goals.TIMINGS).total);
+    return goals.check({ under, pinned, held }, language.parse(start), attempt, findings.of(attempt).races, model.predict(attempt, goals.TIMINGS));
   };
   const time = (text) => model.predict(language.parse(text), goals.TIMINGS).total;
   return { name, under, start, solution, time, solves: (text) => checks(text).every(({ met }) => met), isSame: (text) => checks(text)[1].met };

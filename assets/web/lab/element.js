@@ -121,7 +121,7 @@ class StreamLab extends HTMLElement {
     parts.summary.replaceChildren(verdict, ` ${LabModel.summary(prediction)}`);
     parts.toggles.replaceChildren(...LabSwitches.toggles(program, (text) => (editor.text = text)));
     parts.findings.append(...findings.map((finding) => this.item(finding)));
-    if (this.dataset.under) this.judge(this.checks(program, races, prediction.total));
+    if (this.dataset.under) this.judge(this.checks(program, races, prediction));
     const pairs = findings.filter(({ kind }) => kind === "race").map(({ steps }) => steps);
     timeline.show(program, prediction, pairs, `The program's timeline. ${parts.summary.textContent} “Next line” describes each bar.`);
     this.select(timeline.stepOn(this.selectedLine));
@@ -134,10 +134,10 @@ class StreamLab extends HTMLElement {
     return item;
   }
 
-  /** @param {Program} program @param {number} races @param {number} total */
-  checks(program, races, total) {
+  /** @param {Program} program @param {number} races @param {Prediction} prediction */
+  checks(program, races, prediction) {
     const [under, pinned, held] = ["under", "pinned", "held"].map((limit) => Number(this.dataset[limit] ?? Infinity));
-    return LabGoals.check({ under, pinned, held }, LabLanguage.parse(this.shelf.own), program, races, total);
+    return LabGoals.check({ under, pinned, held }, LabLanguage.parse(this.shelf.own), program, races, prediction);
   }
 
   /** @param {{met: boolean, text: string}[]} checks */

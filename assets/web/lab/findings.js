@@ -77,8 +77,9 @@ const LabFindings = (() => {
   /** Memory that is dropped while in use comes back late. A host that waits between such a drop and
    * a new allocation holds less, so its wait has a use even where it prevents no race.
    * @param {Program} program @returns {(index: number) => boolean} */
-  function savesMemory({ steps, buffers }) {
-    const named = new Set(steps.flatMap(({ op, reads, statement }) => (op === "record_stream" && statement.other !== buffers[reads[0]].owner ? reads : [])));
+  function savesMemory(program) {
+    const { steps, buffers } = program;
+    const named = new Set(steps.filter((step) => LabLanguage.protects(program, step)).flatMap(({ reads }) => reads));
     const ranges = ["pinned", "device"].map((kind) => [
       steps.findIndex(({ op, writes: [buffer] }) => op === "drop" && buffers[buffer].kind === kind && (kind === "pinned" || named.has(buffer))),
       buffers.reduce((last, buffer) => (buffer.kind === kind ? Math.max(last, buffer.firstStep) : last), 0),

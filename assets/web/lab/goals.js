@@ -1,6 +1,6 @@
 // Whether a program solves an exercise.
 /* exported LabGoals */
-/* global LabJourney, LabLanguage, LabModel, LabWords, Units */
+/* global LabJourney, LabLanguage, LabWords, Units */
 
 /**
  * Under so many nanoseconds, with at most so many bytes pinned, and held on the GPU.
@@ -26,10 +26,9 @@ const LabGoals = (() => {
   };
 
   /** The most device memory that cannot yet be reused. After `record_stream`, a dropped buffer
-   * stays until the streams that were named have caught up. @param {Program} program */
-  function mostHeld(program) {
+   * stays until the streams that were named have caught up. @param {Program} program @param {Prediction} prediction */
+  function mostHeld(program, { steps: timed, total }) {
     const { buffers, steps, streams } = program;
-    const { steps: timed, total } = LabModel.predict(program, TIMINGS);
     /** @param {number} step */
     const reached = (step) => timed[step]?.call.start ?? total;
     const [ends, users] = [streams.map(() => 0), buffers.map(() => /** @type {number[]} */ ([]))];
@@ -37,7 +36,7 @@ const LabGoals = (() => {
     steps.forEach((step, index) => {
       const { op, reads, writes, stream, statement } = step;
       if (LabLanguage.isQueued(step)) ends[stream] = timed[index].work.end;
-      for (const buffer of op === "record_stream" ? reads : []) if (statement.other !== buffers[buffer].owner) users[buffer].push(statement.other);
+      if (LabLanguage.protects(program, step)) for (const buffer of reads) users[buffer].push(statement.other);
       for (const buffer of op === "free" || op === "drop" ? writes : []) {
         if (buffers[buffer].kind === "device") changes.push([Math.max(reached(index), ...users[buffer].map((user) => ends[user])), -buffers[buffer].bytes]);
       }
@@ -47,8 +46,9 @@ const LabGoals = (() => {
   }
 
   /** @param {Goal} goal @param {Program} start @param {Program} attempt
-   * @param {number} races @param {number} total @returns {{met: boolean, text: string}[]} */
-  function check({ under, pinned, held = Infinity }, start, attempt, races, total) {
+   * @param {number} races @param {Prediction} prediction @returns {{met: boolean, text: string}[]} */
+  function check({ under, pinned, held = Infinity }, start, attempt, races, prediction) {
+    const { total } = prediction;
     const lost = LabJourney.missing(start, attempt);
     const pins = attempt.buffers.reduce((sum, { kind, bytes }) => sum + (kind === "pinned" ? bytes : 0), 0);
     const turn = lost?.turns.length ? ` on turn ${lost.turns.map(({ turn }) => turn).join(", ")}` : "";
@@ -61,7 +61,7 @@ const LabGoals = (() => {
     const allowance = pinned ? `At most ${Units.size(pinned)}` : "Nothing";
     if (pinned < Infinity) all.push({ met: pins <= pinned, text: `${allowance} pinned: it pins ${Units.size(pins)}` });
     if (held < Infinity) {
-      const holds = mostHeld(attempt);
+      const holds = mostHeld(attempt, prediction);
       all.push({ met: holds <= held, text: `At most ${Units.size(held)} on the GPU at once: it holds ${Units.size(holds)}` });
     }
     return all;

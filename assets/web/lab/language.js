@@ -184,6 +184,10 @@ const LabLanguage = (() => {
   /** Whether a step goes into its stream's queue. @param {Step} step */
   const isQueued = ({ op, stream }) => stream >= 0 && op !== "sync_stream";
 
+  /** Whether a step is a `record_stream` that does something: it names a stream other than the allocating one.
+   * @param {Program} program @param {Step} step */
+  const protects = ({ buffers }, { op, reads, statement }) => op === "record_stream" && statement.other !== buffers[reads[0]].owner;
+
   /** Whether a step is only the first half of a wait for a stream. @param {Step} step */
   const isImplied = ({ op, statement }) => op === "record" && statement.op === "wait_stream";
 
@@ -194,5 +198,5 @@ const LabLanguage = (() => {
     return streams.map((stream, index) => (index === 0 ? [0, ...blocking] : stream.blocking ? [index, 0] : [index]));
   }
 
-  return { LIMITS, Mistake, parse, exported: LabExport.of, bytesOf, isQueued, isImplied, turnTakers };
+  return { LIMITS, Mistake, parse, exported: LabExport.of, bytesOf, isQueued, protects, isImplied, turnTakers };
 })();
