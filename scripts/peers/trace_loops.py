@@ -19,8 +19,11 @@ class Batches:
         self.pinned = [[tensor.pin_memory() for tensor in batch] for batch in self.pageable]
 
     def prepare(self, step: int) -> list[Tensor]:
-        images = [(image.flip(-1).float() / 255 - 0.45) / 0.22 for image in self.images[step]]
-        return [torch.stack(images), torch.arange(BATCH)]
+        # In place: what temporaries cost depends on the heap, which the profiler changes.
+        batch = torch.empty(self.images[step].shape)
+        for place, image in zip(batch, self.images[step], strict=True):
+            place.copy_(image.flip(-1)).div_(255).sub_(0.45).div_(0.22)
+        return [batch, torch.arange(BATCH)]
 
     def loader(self, faults: Sequence[str]) -> Iterator[list[Tensor]]:
         pins = not {"pageable_upload", "pinning_in_step"} & set(faults)

@@ -17,8 +17,8 @@ import torchvision
 from harness import OVERLAP_LESSON, Recording, folder_to_fill
 from trace_loops import Batches, train
 
-# The diagnosis was developed on ResNets, vgg11, convnext_tiny and vit_b_32.
-UNSEEN_MODELS = ["alexnet", "efficientnet_b0", "swin_t"]
+# docs/diagnose.md lists the models that the diagnosis was developed on.
+UNSEEN_MODELS = ["densenet121", "mobilenet_v3_large", "squeezenet1_1"]
 PLANTED = [
     [],
     ["slow_loader"],

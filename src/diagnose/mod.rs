@@ -28,6 +28,8 @@ use trace::{Activity, Interval, Kind, Trace};
 /// The shares of a step that a finding must save to be the cause, and to be listed.
 const WORTH_FIXING: f64 = 0.05;
 const WORTH_NAMING: f64 = 0.01;
+/// The profiler's share is only an estimate, so it may not explain away this much of a step.
+const TOO_PLAIN: f64 = 0.1;
 const NO_CAUSE: &str = "none";
 
 /// Of one GPU. `docs/diagnose.md` describes each field.
@@ -118,11 +120,11 @@ fn of_device(trace: &Trace, device: u32) -> Diagnosis {
     let untraced = |change: &Change| step_us - saving_on(Host::Untraced, change);
     let untraced_step_us = untraced(&Change::default());
     // A host that the profiler has slowed can hide a fault, or make a harmless thing cost.
-    let saving = |change: &Change| match untraced_step_us - untraced(change) {
-        real if real > WORTH_NAMING * step_us => {
-            real.max(saving_on(Host::Traced, change))
-        }
-        _ => 0.0,
+    let saving = |change: &Change| {
+        let traced = saving_on(Host::Traced, change);
+        let real = untraced_step_us - untraced(change);
+        let counts = real > WORTH_NAMING * step_us || traced >= TOO_PLAIN * step_us;
+        if counts { real.max(traced) } else { 0.0 }
     };
 
     let (mut found, mut together) = (Vec::new(), Change::default());

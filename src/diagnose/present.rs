@@ -1,7 +1,7 @@
 //! A diagnosis in words, for the terminal and as a page.
 
 use super::evidence::{Copies, rate};
-use super::{Diagnosis, Finding, NO_CAUSE};
+use super::{Diagnosis, Finding, NO_CAUSE, WORTH_FIXING};
 use crate::render::side::Side;
 use crate::render::table::Table;
 use crate::render::{escape, html, printable, report, svg, terminal, units};
@@ -58,6 +58,11 @@ impl Diagnosis {
                 " With no profiler to slow the host, expect a step of about {}.",
                 time(untraced)
             );
+        }
+        if cause.is_some() && self.untraced_step_us - untraced < WORTH_FIXING * untraced
+        {
+            verdict += " The profiler may be why this costs so much, so time the loop without \
+                it, before the fix and after.";
         }
         let after_the_first =
             self.step_us - self.findings.first().map_or(0.0, |one| one.saves_us);

@@ -336,6 +336,20 @@ fn the_profilers_share_is_taken_only_from_a_host_that_limits_the_step() {
 }
 
 #[test]
+fn the_profilers_share_explains_away_a_small_cost_but_not_a_plain_one() {
+    // With a third off its launches, this host would load in the time that it has to spare.
+    let launching = |kernels| {
+        let starved = Loop::with(&["slow_loader"]);
+        of(&Loop { steps: 3, kernels, kernel_us: 27.0, ..starved }.json())
+    };
+    let (plain, small) = (launching(7000), launching(20_000));
+    assert_eq!((plain.cause, small.cause), ("slow_loader", "none"));
+    let doubt = "The profiler may be why";
+    assert!(said(&plain).contains(doubt), "{}", said(&plain));
+    assert!(!said(&of(&Loop::with(&["slow_loader"]).json())).contains(doubt));
+}
+
+#[test]
 fn no_damage_makes_it_panic_or_give_nonsense() {
     let faults = [FAULTS[0], FAULTS[4], FAULTS[6]];
     survives_damage(&Loop { kernels: 8, ..Loop::with(&faults) }.json(), 400);
