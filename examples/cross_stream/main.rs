@@ -8,8 +8,6 @@ use inflight::measure::prelude::*;
 
 inflight::experiment!(cross_stream, OnGpu(measure));
 
-const SYNCHRONOUS_COPIES: &str =
-    "https://docs.nvidia.com/cuda/cuda-runtime-api/api-sync-behavior.html";
 const PAIR: [(&str, &str, bool); 2] =
     [("wrong", "With no wait", false), ("fixed", "With the wait", true)];
 
@@ -108,7 +106,7 @@ fn synchronous(run: &mut Run, gpu: &Gpu, compute: &Stream) -> Result {
     run.guaranteed(
         "default_wait_cures_it",
         "After a wait for the default stream, that upload has arrived",
-        SYNCHRONOUS_COPIES,
+        STREAMS,
         waited.never(),
     );
     Ok(())

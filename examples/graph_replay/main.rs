@@ -102,7 +102,7 @@ fn races(run: &mut Run, gpu: &Gpu) -> Result {
     );
     run.observed(
         "pageable_replays_do_not",
-        "A replay has finished with a pageable source when its launch returns",
+        "A pageable source may be refilled as soon as a replay's launch returns",
         pageable.never(),
     );
 

@@ -15,7 +15,7 @@ const MOVED: [(&str, &str); 2] = [
     ),
     ("cuda-driver-api/group__", "cuda-driver-api/cuda_driver_api/group__"),
 ];
-/// The page that these claims name gives the hazard. This one promises the cure.
+/// Older recordings name the page that gives the hazard. The second one promises the cure.
 const MISCITED: (&str, &str) = (
     "cuda-runtime-api/api-sync-behavior.html",
     "cuda-driver-api/group__CUDA__STREAM.html",
