@@ -134,9 +134,13 @@ pub fn adopt(root: &Path, folder: &Path, names: &[String]) -> Result<()> {
 }
 
 pub fn adopt_as_second(root: &Path, folder: &Path, names: &[String]) -> Result<()> {
-    let offered = read_offered(root, folder, names).context("nothing was changed")?;
+    let mut offered =
+        read_offered(root, folder, names).context("nothing was changed")?;
+    if offered.remove(TRACES).is_some() {
+        say("Left out traces: the book keeps the files of one run only.");
+    }
     let mut files = Vec::new();
-    for (name, recording) in offered.iter().filter(|(name, _)| *name != TRACES) {
+    for (name, recording) in &offered {
         files.push((
             root.join(format!("{SECOND_RUN}/{name}.json")),
             recording.to_json(),

@@ -8,7 +8,7 @@ use inflight::recording::{
     Verdict,
 };
 use sha2::{Digest, Sha256};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 pub const TRACES: &str = "traces";
@@ -132,6 +132,10 @@ fn time(name: String, label: String, role: Role, value: f64) -> Value {
     Value { name, label, role, value, unit: Unit::Nanoseconds }
 }
 
+fn count(name: String, label: &str, value: usize) -> Value {
+    Value { unit: Unit::Count, ..time(name, label.into(), Role::Host, value as f64) }
+}
+
 fn tell_story<'a>(
     shown: &mut Recording,
     recording: &'a Recording,
@@ -170,7 +174,7 @@ fn judge<'a>(
     cases: impl Iterator<Item = &'a Case<'a>>,
 ) {
     let (mut named, mut cleared, mut close) = (Vec::new(), Vec::new(), Vec::new());
-    let mut models = BTreeSet::new();
+    let (mut models, mut causes) = (BTreeSet::new(), BTreeMap::new());
     for case in cases {
         models.extend(case.steps.name.split('/').nth(1));
         let best = case
@@ -181,14 +185,21 @@ fn judge<'a>(
             .filter(|fix| fix.measured.median() <= 0.95 * case.steps.median());
         let is_right = case.found.cause == cause.map_or("none", |fix| fix.fault);
         named.push(is_right);
-        let Some(Fix { measured, predicted_ns, .. }) = best else {
+        let Some(Fix { fault, measured, predicted_ns }) = best else {
             cleared.push(is_right);
             continue;
         };
+        // A fault that never costs 5% is never a test of finding it.
+        causes.entry(fault).or_insert(0);
+        *causes.entry(cause.map_or("none", |fix| fix.fault)).or_insert(0) += 1;
         close.push((predicted_ns / measured.median() - 1.0).abs() <= 0.15);
         let name = case.steps.name.replace("planted", "accuracy");
         shown.series.push(measured.clone().named(&name, "Measured", Role::Host));
         shown.values.push(time(name, "Predicted".into(), Role::Host, predicted_ns));
+    }
+    for (cause, loops) in causes {
+        let label = "Loops with planted faults whose true cause is this";
+        shown.values.push(count(format!("true_cause/{cause}"), label, loops));
     }
     let title =
         format!("A step after its fix, for {}", Vec::from_iter(models).join(", "));
@@ -210,12 +221,8 @@ fn judge<'a>(
     ] {
         let (good, all) =
             (outcomes.iter().filter(|good| **good).count(), outcomes.len());
-        for (name, count) in [(id.into(), good), (format!("{id}_of"), all)] {
-            shown.values.push(Value {
-                unit: Unit::Count,
-                ..time(name, statement.into(), Role::Host, count as f64)
-            });
-        }
+        shown.values.push(count(id.into(), statement, good));
+        shown.values.push(count(format!("{id}_of"), statement, all));
         let holds = all > 0 && 10 * good >= tenths * all;
         shown.claims.push(Claim {
             id: id.into(),

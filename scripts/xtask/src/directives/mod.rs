@@ -314,6 +314,9 @@ impl<'a> Page<'a> {
             ("verdicts", [example]) => self.verdicts(example)?,
             ("scorecard", []) => self.scorecard(),
             ("second_run", []) => self.changed_verdicts()?,
+            ("second_run", ["ratio", example, above, below, bounds @ ..]) => {
+                self.second_ratio(example, [above, below], bounds)?
+            }
             ("second_run", [example, id, caption]) => {
                 self.figure_twice(example, id, caption)?
             }

@@ -63,7 +63,6 @@ impl Page<'_> {
         Ok((text, false))
     }
 
-    /// `OTHER:name` takes a side from another recording. Bounds say what the prose assumes.
     pub(super) fn ratio(
         &mut self,
         example: &str,
@@ -71,31 +70,45 @@ impl Page<'_> {
         below: &str,
         bounds: &[&str],
     ) -> Result<String> {
-        let mut side = |name: &str| {
-            let (example, name) = name.split_once(':').unwrap_or((example, name));
-            number(self.recording(example)?, name, &[])
+        let mut side = |operand| {
+            let (example, name) = owner(example, operand);
+            Ok::<_, anyhow::Error>((self.recording(example)?, name))
         };
-        let ((numerator, unit), (denominator, other_unit)) =
-            (side(above)?, side(below)?);
-        ensure!(
-            unit == other_unit && denominator > 0.0,
-            "{above} cannot be divided by {below}"
-        );
-        let ratio = numerator / denominator;
-        let allowed = match bounds {
-            [] => 0.0..f64::MAX,
-            ["above", low] => low.parse()?..f64::MAX,
-            ["below", high] => 0.0..high.parse()?,
-            ["between", low, high] => low.parse()?..high.parse()?,
-            _ => bail!("a ratio's bounds are `above X`, `below X` or `between X Y`"),
-        };
-        ensure!(
-            allowed.contains(&ratio),
-            "the prose assumes that {above} / {below} is {}, but it is {ratio:.3}. Rewrite the prose",
-            bounds.join(" ")
-        );
-        Ok(measured(&units::ratio(ratio)))
+        ratio_of(side(above)?, side(below)?, bounds)
     }
+}
+
+/// `OTHER:name` takes a number from another example's recording.
+pub(super) fn owner<'a>(example: &'a str, operand: &'a str) -> (&'a str, &'a str) {
+    operand.split_once(':').unwrap_or((example, operand))
+}
+
+/// Bounds say what the prose assumes.
+pub(super) fn ratio_of(
+    (upper, above): (&Recording, &str),
+    (lower, below): (&Recording, &str),
+    bounds: &[&str],
+) -> Result<String> {
+    let (numerator, unit) = number(upper, above, &[])?;
+    let (denominator, other_unit) = number(lower, below, &[])?;
+    ensure!(
+        unit == other_unit && denominator > 0.0,
+        "{above} cannot be divided by {below}"
+    );
+    let ratio = numerator / denominator;
+    let allowed = match bounds {
+        [] => 0.0..f64::MAX,
+        ["above", low] => low.parse()?..f64::MAX,
+        ["below", high] => 0.0..high.parse()?,
+        ["between", low, high] => low.parse()?..high.parse()?,
+        _ => bail!("a ratio's bounds are `above X`, `below X` or `between X Y`"),
+    };
+    ensure!(
+        allowed.contains(&ratio),
+        "the prose assumes that {above} / {below} is {}, but it is {ratio:.3}. Rewrite the prose",
+        bounds.join(" ")
+    );
+    Ok(measured(&units::ratio(ratio)))
 }
 
 fn measured(text: &str) -> String {

@@ -1,6 +1,7 @@
 //! Directives that show how far the results repeat, from a second run of the same code.
 
-use super::Page;
+use super::numbers::{owner, ratio_of};
+use super::{Page, UNRECORDED};
 use anyhow::Result;
 use inflight::recording::folder::Recordings;
 use inflight::render::html::{self, badge};
@@ -54,6 +55,25 @@ impl Page<'_> {
             rows.len(),
             rows.concat()
         ))
+    }
+
+    pub(super) fn second_ratio(
+        &mut self,
+        example: &str,
+        operands: [&str; 2],
+        bounds: &[&str],
+    ) -> Result<String> {
+        // A wrong name is an error even where there is no second run.
+        self.ratio(example, operands[0], operands[1], &[])?;
+        let second = self.project.second_run()?;
+        let sides = operands.map(|operand| {
+            let (example, name) = owner(example, operand);
+            Some((second.get(example)?, name))
+        });
+        match sides {
+            [Some(above), Some(below)] => ratio_of(above, below, bounds),
+            _ => Ok(UNRECORDED.into()),
+        }
     }
 
     pub(super) fn figure_twice(

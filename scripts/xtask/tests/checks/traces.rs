@@ -58,7 +58,8 @@ fn traces_are_diagnosed_and_judged_by_what_was_measured() {
     toy.passes("record traces --from made");
     let page = toy
         .says("{{#verdicts traces}} {{#claim traces close_prediction}} {{#ratio traces fixes/slow_loader/predicted fixes/slow_loader/measured between 0.97 1.03}}\n\n\
-               {{#figure traces cases A}}\n\n{{#figure traces puzzle_1 B}}\n\n{{#figure traces accuracy C}}\n\n{{#trace puzzle/1}}\n\n{{#trace puzzle/1 diagnosis}}")
+               {{#figure traces cases A}}\n\n{{#figure traces puzzle_1 B}}\n\n{{#figure traces accuracy C}}\n\n{{#trace puzzle/1}}\n\n{{#trace puzzle/1 diagnosis}}\n\n\
+               {{#assume value traces true_cause/pageable_upload is 1}}")
         .page();
     assert!(
         page.contains("3 of 3")
@@ -76,7 +77,8 @@ fn traces_are_diagnosed_and_judged_by_what_was_measured() {
     offer(&toy, 2.0);
     toy.passes("record traces --from made");
     toy.fails("book", &["close_prediction", "0 of 2"]);
-    toy.says("{{#verdicts traces}} {{#claim traces right_cause fails}} {{#claim traces healthy_cleared}}").passes("book");
+    toy.says("{{#verdicts traces}} {{#claim traces right_cause fails}} {{#claim traces healthy_cleared}}\n\n\
+              {{#assume value traces true_cause/pageable_upload is 0}}").passes("book");
 }
 
 #[test]

@@ -100,7 +100,14 @@ fn the_book_lists_each_verdict_that_a_second_run_changed() {
     toy.fails("record --second --from made", &["the reference itself"]);
     toy.write("made/demo.json", &another_run(&toy).to_string());
     toy.passes("record --second --from made");
-    let page = toy.says("{{#second_run}}\n\n{{#second_run demo times \"\"}}").page();
+    toy.says("{{#second_run ratio demo times/slow times/fast between 2.9 3.1}}");
+    toy.fails("book", &["the prose assumes that times/slow / times/fast"]);
+    let page = toy
+        .says(
+            "{{#second_run}}\n\n{{#second_run demo times \"\"}}\n\n\
+               {{#second_run ratio demo times/slow demo:times/fast between 7.7 7.8}}",
+        )
+        .page();
     assert!(page.contains("Changed: 1 of 3 claims") && page.contains("7.77 µs"));
     assert!(
         page.contains("id=\"twice-demo-times\"") && !page.contains("no second run")
@@ -111,7 +118,7 @@ fn the_book_lists_each_verdict_that_a_second_run_changed() {
     toy.passes("record --from made");
     let page = toy.page();
     assert_eq!(page.matches("no second run of the current code of: demo").count(), 2);
-    assert!(!page.contains("7.77 µs"));
+    assert!(!page.contains("7.77") && page.contains("[not yet recorded]"));
 
     toy.write("assets/recordings/second/demo.json", "{");
     toy.fails("book", &["second/demo.json: it is cut short"]);
