@@ -122,7 +122,11 @@ mod tests {
     fn every_ratio_is_put_in_words_whose_numbers_give_it() {
         let mut checked = 0;
         for (example, lines) in crate::render::grouped(wordings(), |line| line[0]) {
-            let Some(recording) = reference(example) else { continue };
+            // xtask makes the claims of `traces`, and tests their wording.
+            let Some(recording) = reference(example).filter(|_| example != "traces")
+            else {
+                continue;
+            };
             for claim in recording
                 .claims
                 .iter()

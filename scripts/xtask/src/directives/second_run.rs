@@ -17,10 +17,15 @@ fn not_repeated(examples: &[&str]) -> String {
 }
 
 fn made_on(run: &Recordings) -> String {
-    let places = run.values().filter(|one| one.machine.gpu.is_some());
-    let places =
-        distinct(places.map(|one| format!("{} on {}", one.machine.name(), one.day())));
-    escape(&if places.is_empty() { "no GPU yet".into() } else { places.join(", and ") })
+    let measured = run.values().filter(|one| one.machine.gpu.is_some());
+    let gpus = distinct(measured.clone().map(|one| one.machine.name()));
+    let days = measured.map(|one| one.day());
+    let when = match days.clone().min().zip(days.max()) {
+        None => return "no GPU yet".into(),
+        Some((first, last)) if first == last => format!("on {first}"),
+        Some((first, last)) => format!("from {first} to {last}"),
+    };
+    escape(&format!("{}, {when}", gpus.join(" and ")))
 }
 
 impl Page<'_> {
