@@ -182,8 +182,9 @@ fn judge<'a>(
             .min_by(|a, b| a.measured.median().total_cmp(&b.measured.median()));
         let cause = best
             .as_ref()
-            .filter(|fix| fix.measured.median() <= 0.95 * case.steps.median());
-        let is_right = case.found.cause == cause.map_or("none", |fix| fix.fault);
+            .filter(|fix| fix.measured.median() <= 0.95 * case.steps.median())
+            .map_or("none", |fix| fix.fault);
+        let is_right = case.found.cause == cause;
         named.push(is_right);
         let Some(Fix { fault, measured, predicted_ns }) = best else {
             cleared.push(is_right);
@@ -191,7 +192,7 @@ fn judge<'a>(
         };
         // A fault that never costs 5% is never a test of finding it.
         causes.entry(fault).or_insert(0);
-        *causes.entry(cause.map_or("none", |fix| fix.fault)).or_insert(0) += 1;
+        *causes.entry(cause).or_insert(0) += 1;
         close.push((predicted_ns / measured.median() - 1.0).abs() <= 0.15);
         let name = case.steps.name.replace("planted", "accuracy");
         shown.series.push(measured.clone().named(&name, "Measured", Role::Host));
