@@ -14,7 +14,7 @@ const exercises = [...read("exercises.md").matchAll(/#exercise (\S+) ([^}]+)/g)]
     return goals.check({ under, pinned, held }, language.parse(start), attempt, findings.of(attempt).races, model.predict(attempt, goals.TIMINGS));
   };
   const time = (text) => model.predict(language.parse(text), goals.TIMINGS).total;
-  return { name, under, start, solution, time, solves: (text) => checks(text).every(({ met }) => met), isSame: (text) => checks(text)[1].met };
+  return { name, under, start, solution, time, checks, solves: (text) => checks(text).every(({ met }) => met), isSame: (text) => checks(text)[1].met };
 });
 const named = (wanted) => exercises.find(({ name }) => name === wanted);
 const buffersIn = (text) => [...text.matchAll(/^ *(?:pinned|pageable|device) (\S+)/gm)].map(([, name]) => name);
@@ -108,6 +108,24 @@ test("what record_stream protects is held until its stream has caught up", () =>
     end
     sync all`;
   assert.ok(solves(twoBuffers));
+});
+
+test("a buffer allocated afresh on each turn is no way round the second buffer", () => {
+  const offloading = named("offloading");
+  const onDefault = offloading.solution.replace("200MB on side", "200MB").replace(/(sync|record|record_stream) (used|weights).*/g, "");
+  const ring = named("a-ring");
+  const afresh = ring.solution.replace("device x 100MB x 2", "").replace("wait used[i-2] on up", "device x 100MB on compute").replaceAll("x[i]", "x").replace("record used[i] on compute", "drop x");
+  for (const [{ checks }, attempt] of [[offloading, onDefault], [ring, afresh]]) {
+    assert.deepEqual(checks(attempt).filter(({ met }) => !met).map(({ text }) => text), ["No race"], attempt);
+  }
+});
+
+test("dropped memory is held until its own stream allocates something that fits", () => {
+  const holds = (text) => /it holds (.*)/.exec(named("offloading").checks(text.replaceAll("; ", "\n")).at(-1).text)[1].replace(/\s/, " ");
+  assert.equal(holds("stream s; device a 200MB; drop a; device b 200MB on s"), "400 MB");
+  assert.equal(holds("device a 100MB; drop a; device b 200MB"), "300 MB");
+  assert.equal(holds("device a 200MB; drop a; device b 100MB x 2; drop b; device c 200MB"), "200 MB");
+  assert.equal(holds("stream s; device a 200MB; free a; device b 200MB on s"), "200 MB");
 });
 
 test("a wait that keeps the host from piling up dropped memory is not called needless", () => {

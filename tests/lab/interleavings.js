@@ -7,6 +7,7 @@ function queuesOf({ buffers, streams, steps }) {
   const named = new Set();
   const host = queues.at(-1);
   const records = new Map();
+  const drops = [];
   const add = (queue, step, needs, touches = []) => {
     const action = { queue: queues.indexOf(queue), place: queue.length, step, needs: needs.filter(Boolean), touches };
     queue.push(action);
@@ -20,6 +21,9 @@ function queuesOf({ buffers, streams, steps }) {
       const { kind, owner } = buffers[writes[0]];
       const needs = [add(host, step, []), queues[owner].at(-1), ...(owner === 0 ? blockingTails() : []), streams[owner].blocking && queues[0].at(-1)];
       const spares = (buffer) => streams.flatMap(({ name }, index) => (named.has(`${buffer} ${name}`) ? [index] : []));
+      for (const buffer of kind === "device" ? writes : []) {
+        drops.push({ step, buffer, awaited: spares(buffer).filter((stream) => stream !== owner).map((stream) => queues[stream].at(-1)) });
+      }
       return kind === "device" && add(queues[queues.push([]) - 1], step, needs, writes.map((buffer) => ({ buffer, writes: true, spares: spares(buffer) })));
     }
     const touches = [...reads.map((buffer) => ({ buffer, writes: false })), ...writes.map((buffer) => ({ buffer, writes: true }))];
@@ -37,14 +41,28 @@ function queuesOf({ buffers, streams, steps }) {
     if (op === "record") records.set(event, work);
     if (writes.some((buffer) => buffers[buffer].kind === "pageable")) add(host, step, [work]);
   });
-  return queues;
+  return { queues, drops };
 }
 
 /** Every race, as "first,second,buffer". */
 export function racesByInterleaving(program) {
-  const queues = queuesOf(program);
+  const { queues, drops } = queuesOf(program);
   const accesses = queues.flat().filter(({ touches }) => touches.length);
   const [seen, orders, races] = [new Set(), new Set(), new Set()];
+
+  function leadsTo(earlier, action) {
+    const before = new Set([action]);
+    for (const one of before) for (const other of one ? [queues[one.queue][one.place - 1], ...one.needs] : []) before.add(other);
+    return before.has(earlier);
+  }
+
+  /** Whether `action` works on `fresh`, which may have the memory of `old` while `use` of that is unfinished. */
+  function reuses(use, old, action, fresh) {
+    const [drop, { kind, owner, firstStep }] = [drops.find(({ buffer }) => buffer === old), program.buffers[fresh]];
+    const areQueued = Math.max(use.queue, action.queue) < program.streams.length;
+    const inherits = areQueued && drop?.step < firstStep && kind === "device" && owner === program.buffers[old].owner;
+    return inherits && !drop.awaited.some((last) => leadsTo(use, last));
+  }
 
   function explore(state) {
     if (seen.has(String(state))) return;
@@ -54,8 +72,9 @@ export function racesByInterleaving(program) {
       if (!action?.needs.every(done)) continue;
       for (const earlier of accesses.filter((other) => done(other) && other.step !== action.step)) {
         for (const a of earlier.touches) {
-          for (const b of action.touches.filter((b) => b.buffer === a.buffer && (a.writes || b.writes) && !b.spares?.includes(earlier.queue))) {
-            orders.add(`${earlier.step},${action.step},${b.buffer}`);
+          for (const b of action.touches.filter((b) => (a.writes || b.writes) && !b.spares?.includes(earlier.queue))) {
+            const shared = a.buffer === b.buffer || reuses(earlier, a.buffer, action, b.buffer) || reuses(action, b.buffer, earlier, a.buffer);
+            if (shared) orders.add(`${earlier.step},${action.step},${Math.max(a.buffer, b.buffer)}`);
           }
         }
       }

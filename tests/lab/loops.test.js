@@ -8,9 +8,11 @@ const small = (seed) => randomLoops(seed, 4);
 const check = (text) => findings.of(language.parse(text.replaceAll("; ", "\n")));
 const RING = `pinned h 1MB x 2; device d 1MB x 2; stream up; stream main; repeat 8 as i; sync sent[i-2]; write h[i]; wait used[i-2] on up; copy d[i] <- h[i] on up; record sent[i] on up; wait sent[i] on main; kernel k 1ms reads d[i] on main; record used[i] on main; end`;
 const OFFLOAD = "pinned h 1MB; stream side; stream other; device w 1MB on side; copy w <- h on side; wait side on default; kernel k 1ms reads w on default";
+const DROPPED = "pinned h 1MB; stream side; stream other; device a 1MB; kernel k 1ms reads a on default";
+const REFILL = "device b 1MB; copy b <- h on side";
 
 test("with loops, arrays and drops, verdicts agree with a search of all interleavings", () => {
-  let [racy, drops] = [0, 0];
+  let [racy, drops, reuses] = [0, 0, 0];
   for (let seed = 0; seed < 1500; seed++) {
     const program = language.parse(small(seed));
     const [truth, found] = [racesByInterleaving(program), races.find(program).races];
@@ -20,8 +22,9 @@ test("with loops, arrays and drops, verdicts agree with a search of all interlea
     assert.deepEqual(seconds(pairs), seconds(truth), small(seed));
     racy += truth.size > 0;
     drops += found.some(({ second }) => program.steps[second].op === "drop");
+    reuses += found.some(({ dropped }) => dropped !== undefined);
   }
-  assert.ok(racy > 400 && racy < 1200 && drops > 90, `${racy} have a race, ${drops} with a drop`);
+  assert.ok(racy > 400 && racy < 1200 && drops > 90 && reuses > 20, `${racy} have a race, ${drops} with a drop, ${reuses} with a new buffer`);
 });
 
 test("a fix edits the loop, mends every turn, and holds the host only for its own access", () => {
@@ -78,6 +81,15 @@ for (const [expected, program] of [
   [2, `${OFFLOAD}; record_stream w on default; free w`],
   [0, `${OFFLOAD}; drop h`],
   [1, `${OFFLOAD.replace("wait side on default; ", "")}; record_stream w on default; drop w`],
+  [1, `${DROPPED}; drop a; ${REFILL}`],
+  [1, `${DROPPED}; record_stream a on other; drop a; ${REFILL}`],
+  [1, `${DROPPED}; drop a; device small 4KB; kernel k 1ms writes small on side`],
+  [0, `${DROPPED}; drop a; wait default on side; ${REFILL}`],
+  [0, `${DROPPED}; record used on default; kernel k 1ms on default; drop a; wait used on side; ${REFILL}`],
+  [0, `${DROPPED}; wait default on other; record_stream a on other; drop a; ${REFILL}`],
+  [0, `${DROPPED}; drop a; ${REFILL.replace("1MB", "1MB on side")}`],
+  [0, `${DROPPED}; ${REFILL.replace(";", "; drop a;")}`],
+  [1, `${OFFLOAD}; drop w; device w 1MB on side; copy w <- h on side`],
   [0, "device x 1MB; kernel k 1ms reads x on default; drop x"],
   [0, "stream b blocking; device x 1MB; kernel k 1ms reads x on b; drop x"],
   [1, "stream s; device x 1MB; wait s on default; kernel k 1ms writes x on s; kernel k 1ms reads x on default"],
@@ -97,6 +109,9 @@ test("a finding names its lines and turns once, and its fix is the line that was
     assert.deepEqual(check(RING.replace(line, "")).findings.map((one) => [one.message, one.fix.label]), [[`${message}, and nothing orders them.`, label]]);
   }
   assert.equal(check(`${OFFLOAD}; drop w`).findings[0].fix.label, "Add “record_stream w on default” before line 8");
+  const [{ message, fix }] = check(`${DROPPED}; drop a; ${REFILL}`).findings;
+  assert.match(message, /^Line 5 reads “a” and line 8 writes the new “b”, and nothing orders them. Both were allocated on “default”/);
+  assert.deepEqual([fix.label, check(fix.apply()).findings], ["Add “wait default on side” before line 8", []]);
   assert.deepEqual(check(RING.replace("write", "sync sent[i-4]; write")).findings.map(({ fix }) => fix.label), ["Remove line 7"]);
   assert.match(check(RING.replace("wait sent[i]", "wait sent[i+1] on up; wait sent[i]")).findings[0].message, /^Line 11 \(turn 0\) waits for nothing/);
 });

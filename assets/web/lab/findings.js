@@ -29,8 +29,12 @@ const LabFindings = (() => {
   function describeRace(program, race) {
     const [first, second] = [program.steps[race.first], program.steps[race.second]];
     const { name, owner } = program.buffers[race.buffer];
-    const clash = `Line ${place(first)} ${verb(first, race.buffer)} ${quote(name)} and line ${place(second)} ${verb(second, race.buffer)} it`;
-    const reuse = second.op === "drop" ? ` Whatever ${quote(program.streams[owner].name)} runs next may write to it.` : "";
+    const { dropped, buffer } = race;
+    const [earlier, stream] = [quote(program.buffers[dropped ?? buffer].name), quote(program.streams[owner].name)];
+    const later = dropped === undefined ? "it" : `the new ${quote(name)}`;
+    const clash = `Line ${place(first)} ${verb(first, dropped ?? buffer)} ${earlier} and line ${place(second)} ${verb(second, buffer)} ${later}`;
+    const shared = dropped === undefined ? "" : ` Both were allocated on ${stream}, so the new buffer may have the dropped one's memory.`;
+    const reuse = second.op === "drop" ? ` Whatever ${stream} runs next may write to it.` : shared;
     return { kind: "race", steps: [race.first, race.second], message: `${clash}, and nothing orders them.${reuse}`, fix: LabFixes.of(program, race) };
   }
 

@@ -73,6 +73,7 @@ const LabFixes = (() => {
 
     /** @param {string} event */
     const wait = (event) => ({ text: LabLanguage.isQueued(second) ? `wait ${event} on ${streams[second.stream].name}` : `sync ${event}`, ...before });
+    if (race.dropped !== undefined) return adding(program, [wait(streams[buffers[race.buffer].owner].name)]);
     const lag = lagBetween(program, first.statement, second.statement);
     const existing = eventBehind(program, race, lag);
     if (existing) return adding(program, [wait(existing)]);

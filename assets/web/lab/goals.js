@@ -25,24 +25,43 @@ const LabGoals = (() => {
     staging: 2 ** 21,
   };
 
-  /** The most device memory that cannot yet be reused. After `record_stream`, a dropped buffer
-   * stays until the streams that were named have caught up. @param {Program} program @param {Prediction} prediction */
-  function mostHeld(program, { steps: timed, total }) {
+  /** When each device buffer is allocated, and when its memory can be used again. After `record_stream`,
+   * that is once the streams that were named have caught up. @param {Program} program @param {Prediction} prediction */
+  function lifetimes(program, { steps: timed, total }) {
     const { buffers, steps, streams } = program;
     /** @param {number} step */
     const reached = (step) => timed[step]?.call.start ?? total;
     const [ends, users] = [streams.map(() => 0), buffers.map(() => /** @type {number[]} */ ([]))];
-    const changes = buffers.flatMap(({ kind, bytes, firstStep }) => (kind === "device" ? [[reached(firstStep), bytes]] : []));
-    steps.forEach((step, index) => {
+    const changes = buffers.map(({ firstStep }, buffer) => ({ time: reached(firstStep), place: firstStep - 0.5, op: "allocate", buffer }));
+    steps.forEach((step, place) => {
       const { op, reads, writes, stream, statement } = step;
-      if (LabLanguage.isQueued(step)) ends[stream] = timed[index].work.end;
+      if (LabLanguage.isQueued(step)) ends[stream] = timed[place].work.end;
       if (LabLanguage.protects(program, step)) for (const buffer of reads) users[buffer].push(statement.other);
       for (const buffer of op === "free" || op === "drop" ? writes : []) {
-        if (buffers[buffer].kind === "device") changes.push([Math.max(reached(index), ...users[buffer].map((user) => ends[user])), -buffers[buffer].bytes]);
+        changes.push({ time: Math.max(reached(place), ...users[buffer].map((user) => ends[user])), place, op, buffer });
       }
     });
-    let held = 0;
-    return changes.sort((a, b) => a[0] - b[0] || a[1] - b[1]).reduce((most, [, bytes]) => Math.max(most, (held += bytes)), 0);
+    return changes.filter(({ buffer }) => buffers[buffer].kind === "device").sort((a, b) => a.time - b.time || a.place - b.place);
+  }
+
+  /** The most device memory that is taken from the driver at once. A dropped block is not given back: it
+   * waits for a later buffer of the same stream that fits in it. @param {Program} program @param {Prediction} prediction */
+  function mostHeld(program, prediction) {
+    /** @typedef {{owner: number, spare: number}} Block */
+    const [blocks, homes] = /** @type {Block[][]} */ ([[], []]);
+    let [held, most] = [0, 0];
+    for (const { op, buffer } of lifetimes(program, prediction)) {
+      const { owner, bytes } = program.buffers[buffer];
+      if (op === "free") held -= bytes;
+      else if (op === "drop") homes[buffer].spare += bytes;
+      else {
+        const [best] = blocks.filter((block) => block.owner === owner && block.spare >= bytes).sort((a, b) => a.spare - b.spare);
+        if (best) best.spare -= bytes;
+        else most = Math.max(most, (held += bytes));
+        homes[buffer] = best ?? blocks[blocks.push({ owner, spare: 0 }) - 1];
+      }
+    }
+    return most;
   }
 
   /** @param {Goal} goal @param {Program} start @param {Program} attempt

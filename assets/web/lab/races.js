@@ -3,8 +3,12 @@
 /* global LabLanguage */
 
 /**
- * Two steps, by index, and the buffer on which nothing orders them.
- * @typedef {{first: number, second: number, buffer: number}} Race
+ * Two steps, by index, and the buffer on which nothing orders them. With `dropped`, the first step
+ * used that buffer instead, and `buffer` may have been given its memory.
+ * @typedef {{first: number, second: number, buffer: number, dropped?: number}} Race
+ *
+ * For each stream, the last step to use any of an allocator's dropped buffers, and the last to write one.
+ * @typedef {({first: number, dropped: number} | undefined)[][]} Unfinished
  * @typedef {{without?: Set<number>, unstaged?: boolean, unjoined?: boolean, most?: number, once?: boolean}} RaceOptions
  */
 
@@ -26,7 +30,7 @@ const LabRaces = (() => {
    *
    * `without` leaves steps out. `unstaged` takes away what pageable copies happen to do, and `unjoined`
    * the wait of `sync default` for blocking streams. With `once`, two lines that race for an array, or on
-   * many turns, count once. Of the races, only the first `most` are listed.
+   * many turns, count once, as does a use that races with a drop and with the next buffer. Of the races, only the first `most` are listed.
    * @param {Program} program @param {RaceOptions} options
    * @returns {{count: number, races: Race[]}}
    */
@@ -46,6 +50,10 @@ const LabRaces = (() => {
     const writtenBy = new Int32Array(buffers.length).fill(-1);
     /** For each buffer and stream, whether `record_stream` has joined them. */
     const named = new Uint8Array(buffers.length * width);
+    /** @type {Unfinished[]} By allocating stream. A drop replaces its entry, which buffers share. */
+    const cached = [];
+    /** @type {(Unfinished | undefined)[]} By buffer: what its allocating stream had cached when it was declared. */
+    const inherited = [];
     const isNew = once ? firstOfItsKind(program) : () => true;
 
     /** @param {number} to @param {number} from */
@@ -61,18 +69,43 @@ const LabRaces = (() => {
         const at = buffer * width + stream;
         const latest = writes ? Math.max(lastWrite[at], lastRead[at]) : lastWrite[at];
         if (latest <= clocks[actor * width + stream] || (actor === nextOwner && named[at])) continue;
-        if (isNew(latest - 1, second, buffer) && count++ < most) races.push({ first: latest - 1, second, buffer });
+        report({ first: latest - 1, second, buffer });
       }
+      if (actor >= width) return;
+      inherited[buffer]?.[writes ? 0 : 1].forEach((use, stream) => use && use.first >= clocks[actor * width + stream] && report({ ...use, second, buffer }));
+    }
+
+    /** @param {Race} race */
+    function report(race) {
+      if (isNew(race.first, race.second, race.buffer) && count++ < most) races.push(race);
+    }
+
+    /** Keeps the uses that may outlast a buffer, for whatever its stream allocates later. @param {number} dropped */
+    function cache(dropped) {
+      const { owner } = buffers[dropped];
+      const protectors = [...turns.keys()].filter((stream) => stream !== owner && named[dropped * width + stream]);
+      cached[owner] = [0, 1].map((writesOnly) =>
+        turns.map((_, stream) => {
+          const [at, earlier] = [dropped * width + stream, cached[owner]?.[writesOnly][stream]];
+          const first = Math.max(lastWrite[at], writesOnly ? 0 : lastRead[at]) - 1;
+          const isAwaited = protectors.some((other) => first < clocks[other * width + stream]);
+          const racesWithDrop = first >= clocks[nextOwner * width + stream];
+          return first <= (earlier?.first ?? -1) || isAwaited || (once && racesWithDrop) ? earlier : { first, dropped };
+        }),
+      );
     }
 
     /** Whatever the allocating stream runs next may write to it. @param {number} step @param {number} buffer */
     function drop(step, buffer) {
       clocks.copyWithin(nextOwner * width, host * width, (host + 1) * width);
       for (const other of turns[buffers[buffer].owner]) learn(nextOwner, other);
-      if (buffers[buffer].kind === "device") check(step, nextOwner, buffer, true);
+      if (buffers[buffer].kind !== "device") return;
+      check(step, nextOwner, buffer, true);
+      cache(buffer);
     }
 
     steps.forEach((step, index) => {
+      for (let next; (next = buffers[inherited.length])?.firstStep <= index; ) inherited.push(next.kind === "device" ? cached[next.owner] : undefined);
       if (without?.has(index)) return;
       const { op, stream, reads, writes } = step;
       if (op === "drop") return writes.forEach((buffer) => drop(index, buffer));
