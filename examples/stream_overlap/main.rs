@@ -9,8 +9,7 @@ use lesson::kernels;
 
 inflight::experiment!(stream_overlap, OnGpu(measure));
 
-const STREAM_ORDER: &str =
-    "https://docs.nvidia.com/cuda/cuda-c-programming-guide/index.html#streams";
+const STREAM_ORDER: &str = "https://docs.nvidia.com/cuda/cuda-programming-guide/02-basics/asynchronous-execution.html#cuda-streams";
 
 #[derive(Clone, Copy)]
 enum First {

@@ -6,9 +6,10 @@ use super::execute::unwritable;
 use super::{Experiment, Options, SPOILED};
 use crate::recording::folder::{Folder, Recordings};
 use crate::recording::{PEER, Recording, file};
+use crate::render::health::some_of;
 use crate::render::report::Report;
 use crate::render::side::Results;
-use crate::render::{printable, terminal};
+use crate::render::{grouped, printable, terminal};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
@@ -74,66 +75,67 @@ impl Gatherer<'_> {
         }
         Ok(Results::of_machines(&name, machines))
     }
+}
 
-    /// Takes the results as they are printed. Files in the folder may be another machine's.
-    fn measured(
-        &mut self,
-        chosen: &[&Experiment],
-        options: &Options,
-    ) -> Result<(Results, Result<(), String>), String> {
-        let mut results = Results { name: "This machine".into(), ..Results::default() };
-        let mut told = Vec::new();
-        let outcome = run_each(
-            chosen,
-            &Options { json: true, ..options.clone() },
-            |index, child| {
-                let name = chosen[index].source.name;
-                warn(&format!("[{}/{}] {name}", index + 1, chosen.len()));
-                let output = child.stderr(Stdio::piped()).output()?;
-                if let Some(recording) =
-                    Recording::parse(&output.stdout).ok().filter(|one| !one.recorded)
+/// Takes the results as they are printed. Files in the folder may be another machine's.
+fn measured(
+    chosen: &[&Experiment],
+    options: &Options,
+) -> Result<(Results, Result<(), String>), String> {
+    let mut results = Results { name: "This machine".into(), ..Results::default() };
+    let (mut told, mut failures) = (Vec::new(), Vec::<(&str, String)>::new());
+    let outcome =
+        run_each(chosen, &Options { json: true, ..options.clone() }, |index, child| {
+            let name = chosen[index].source.name;
+            warn(&format!("[{}/{}] {name}", index + 1, chosen.len()));
+            let output = child.stderr(Stdio::piped()).output()?;
+            if let Some(recording) =
+                Recording::parse(&output.stdout).ok().filter(|one| !one.recorded)
+            {
+                // At once, so that nobody sits through a run that is spoiled.
+                for condition in
+                    recording.spoilers().filter(|one| !told.contains(&one.id))
                 {
-                    // At once, so that nobody sits through a run that is spoiled.
-                    for condition in
-                        recording.spoilers().filter(|one| !told.contains(&one.id))
-                    {
-                        warn(terminal::condition(SPOILED, condition).trim_end());
-                    }
-                    told.extend(
-                        recording.spoilers().map(|condition| condition.id.clone()),
-                    );
-                    results.recordings.insert(recording.example.clone(), recording);
+                    warn(terminal::condition(SPOILED, condition).trim_end());
                 }
-                let said = String::from_utf8_lossy(&output.stderr);
-                said.lines()
-                    .filter(|line| line.starts_with(super::KEPT_APART))
-                    .for_each(warn);
-                if !output.status.success() {
-                    let error = said.lines().rfind(|line| line.starts_with("error"));
-                    let last = error
-                        .or(said.lines().last())
-                        .map(|line| format!(" {line}"))
-                        .unwrap_or_default();
-                    self.notice(error.map_or(
-                        format!("{name} stopped with {}.{last}", output.status),
-                        Into::into,
-                    ));
+                told.extend(recording.spoilers().map(|condition| condition.id.clone()));
+                results.recordings.insert(recording.example.clone(), recording);
+            }
+            let said = String::from_utf8_lossy(&output.stderr);
+            said.lines()
+                .filter(|line| line.starts_with(super::KEPT_APART))
+                .for_each(warn);
+            if !output.status.success() {
+                let prefix = format!("error: {name}: ");
+                let cause = match said
+                    .lines()
+                    .rev()
+                    .find_map(|line| line.strip_prefix(&prefix))
+                {
+                    Some(cause) => cause.into(),
+                    None => format!(
+                        "it stopped with {}. {}",
+                        output.status,
+                        said.lines().last().unwrap_or_default()
+                    ),
+                };
+                if failures.iter().all(|(_, known)| *known != cause) {
+                    warn(&printable(&format!("{prefix}{cause}")));
                 }
-                Ok(output.status)
-            },
-        );
-        if results.recordings.is_empty() {
-            let no_gpu = "nothing was measured: there is no GPU here. Check that `nvidia-smi` works";
-            return Err(outcome.err().unwrap_or(no_gpu.into()));
-        }
-        results.troubles.extend(
-            outcome
-                .as_ref()
-                .err()
-                .map(|failure| format!("{failure}. The causes are listed below.")),
-        );
-        Ok((results, outcome))
+                failures.push((name, cause));
+            }
+            Ok(output.status)
+        });
+    if results.recordings.is_empty() {
+        let no_gpu =
+            "nothing was measured: there is no GPU here. Check that `nvidia-smi` works";
+        return Err(outcome.err().unwrap_or(no_gpu.into()));
     }
+    for (cause, alike) in grouped(&failures, |(_, cause)| cause) {
+        let names = some_of(alike.iter().map(|(name, _)| format!("`{name}`")));
+        results.troubles.push(format!("{names} failed: {cause}"));
+    }
+    Ok((results, outcome))
 }
 
 /// A failed experiment is a failure, but only once the report of the rest is written.
@@ -169,8 +171,7 @@ pub(super) fn write(
             gatherer.saved(path, if second.is_some() { "A" } else { "Results" })?,
             Ok(()),
         ),
-        None => gatherer
-            .measured(chosen, options)
+        None => measured(chosen, options)
             .map(|(results, outcome)| (vec![results], outcome))?,
     };
     let Gatherer { reference, notices, .. } = gatherer;

@@ -37,8 +37,6 @@ pub mod prelude {
     pub const F32: usize = size_of::<f32>();
 
     /// CUDA's documentation of events, and of streams.
-    pub const EVENTS: &str =
-        "https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EVENT.html";
-    pub const STREAMS: &str =
-        "https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__STREAM.html";
+    pub const EVENTS: &str = "https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__EVENT.html";
+    pub const STREAMS: &str = "https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__STREAM.html";
 }

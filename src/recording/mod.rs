@@ -250,8 +250,8 @@ impl Recording {
         self.claims.iter().find(|claim| claim.id == id)
     }
 
-    pub fn claims_by_id(&self) -> HashMap<&str, &Claim> {
-        self.claims.iter().map(|claim| (&*claim.id, claim)).collect()
+    pub fn claims_by_key(&self) -> HashMap<(&str, &str), &Claim> {
+        self.claims.iter().map(|claim| (claim.key(), claim)).collect()
     }
 
     pub fn series_named(&self, name: &str) -> Option<&Series> {

@@ -37,6 +37,14 @@ pub enum Verdict {
     Fails,
 }
 
+impl Claim {
+    /// Two verdicts can be compared only if this is the same. A release or an edit may test
+    /// something else under an old id.
+    pub fn key(&self) -> (&str, &str) {
+        (&self.id, &self.statement)
+    }
+}
+
 impl Basis {
     pub fn word(self) -> &'static str {
         match self {

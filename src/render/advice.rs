@@ -1,21 +1,14 @@
 //! What one machine's recordings mean for somebody who programs it.
 
-use super::health::Health;
+use super::health::{Advice, Health};
 use super::html::prose;
 use super::side::{Results, Side, sides};
 use super::{distinct, escape, units};
-use crate::recording::{Link, Machine, Recording};
+use crate::recording::{Machine, Recording};
 use std::collections::HashMap;
 
 /// The least gain that is worth the trouble of pinning.
 const WORTH_PINNING: f64 = 1.25;
-
-/// A sentence, with `code` between backticks, and the page of the book that explains it.
-#[derive(Debug)]
-pub struct Advice {
-    pub text: String,
-    pub page: &'static str,
-}
 
 type Rule = fn(&Recording) -> Option<String>;
 
@@ -30,19 +23,11 @@ const RULES: [(&str, &str, Rule); 7] = [
     ("wire_speed", "wire-speed.html", stager),
 ];
 
-/// The advice for `all[whose]`, as HTML. `book` is the address that its links start with.
-pub fn html(all: &[Results], whose: usize, book: &str) -> String {
+/// The advice for `all[whose]`, as HTML, after any `warnings`. `book` is the address that its
+/// links start with.
+pub fn html(all: &[Results], whose: usize, warnings: &[Advice], book: &str) -> String {
     let results = &all[whose];
-    let item = |class: &str, advice: &Advice, source: String| {
-        format!(
-            "<li{class}>{} <a href=\"{}\">Why</a>{source}</li>",
-            prose(&advice.text),
-            escape(&format!("{book}{}", advice.page)),
-        )
-    };
-    let mut items: String = (warnings(results).iter())
-        .map(|warning| item(" class=\"handicap\"", warning, String::new()))
-        .collect();
+    let mut items: String = warnings.iter().map(|one| one.as_warning(book)).collect();
     let (mut missing, mut spoiled) = (Vec::new(), Vec::new());
     let health = Health::of(results);
     // Results that do not record their conditions can still show the signs.
@@ -65,9 +50,9 @@ pub fn html(all: &[Results], whose: usize, book: &str) -> String {
             [] => String::new(),
             marks => format!(" <small>({})</small>", marks.join(", ")),
         };
-        items.extend(
-            rule(side.recording).map(|text| item("", &Advice { text, page }, source)),
-        );
+        items.extend(rule(side.recording).map(|text| {
+            format!("<li>{}{source}</li>", Advice { text, page }.html(book))
+        }));
     }
     for (examples, words) in [
         (spoiled, "A spoiled run gives no advice. Run again:"),
@@ -174,73 +159,4 @@ fn stager(recording: &Recording) -> Option<String> {
         "{verdict} the library's `Stager` for large buffers in ordinary memory: it is {} as fast as a plain copy.",
         units::ratio(gain)
     ))
-}
-
-/// What is holding this machine back, or may be.
-pub fn warnings(results: &Results) -> Vec<Advice> {
-    let Some(machine) = results.machine().filter(|machine| machine.gpu.is_some())
-    else {
-        return Vec::new();
-    };
-    let mut found = Vec::new();
-    let mut warn = |page, text: String| found.push(Advice { text, page });
-    let slow_link = "slow.html#pinned-copies-get-a-fraction-of-the-expected-bandwidth";
-
-    if let Some(Link { generation, width, max_generation, max_width }) = results.link()
-    {
-        if width < 16 {
-            let cure = match width < max_width {
-                true => format!("It could have {max_width}: try another slot."),
-                false => "That is all that this card and slot have.".into(),
-            };
-            warn(
-                slow_link,
-                format!("The link is narrow: {width} lanes of a possible 16. {cure}"),
-            );
-        }
-        if generation < max_generation {
-            warn(
-                slow_link,
-                format!(
-                    "Even under load the link is generation {generation}, and it could be {max_generation}."
-                ),
-            );
-        }
-    }
-    match (machine.gpu_numa_node, machine.memory_numa_node, machine.numa_nodes) {
-        (Some(gpu), Some(memory), _) if gpu != memory => warn(
-            slow_link,
-            format!(
-                "Memory is remote: it came from NUMA node {memory}, and the GPU is on node {gpu}. Run under `numactl --cpunodebind={gpu} --membind={gpu}`."
-            ),
-        ),
-        (Some(_), Some(_), _) => {}
-        (_, _, Some(nodes @ 2..)) => warn(
-            slow_link,
-            format!(
-                "There are {nodes} NUMA nodes, so memory may land far from the GPU. Bind the program to the node that `nvidia-smi topo -m` shows."
-            ),
-        ),
-        _ => {}
-    }
-    if machine.wsl {
-        warn(
-            "memory-trouble.html#out-of-memory-with-plenty-free",
-            "WSL2 limits pinned memory, which can show as \"out of memory\".".into(),
-        );
-    }
-    let circumstances = "considerations.html#seven-things-that-change-the-answer";
-    if machine.integrated == Some(true) {
-        warn(
-            circumstances,
-            "The GPU shares the host's memory, so pinning may gain nothing.".into(),
-        );
-    } else if machine.copy_engines.is_some_and(|engines| engines < 2) {
-        warn(
-            circumstances,
-            "With fewer than two copy engines, uploads and downloads take turns."
-                .into(),
-        );
-    }
-    found
 }

@@ -95,7 +95,7 @@ fn widest_gap(first: &Recording, second: &Recording) -> Option<(f64, Vec<String>
 }
 
 fn opposite_verdicts(first: &Recording, second: &Recording) -> usize {
-    let theirs = second.claims_by_id();
+    let theirs = second.claims_by_key();
     let opposite = |pair| {
         matches!(
             pair,
@@ -105,6 +105,6 @@ fn opposite_verdicts(first: &Recording, second: &Recording) -> usize {
     let pairs = first
         .claims
         .iter()
-        .filter_map(|claim| Some((claim.verdict, theirs.get(&*claim.id)?.verdict)));
+        .filter_map(|claim| Some((claim.verdict, theirs.get(&claim.key())?.verdict)));
     pairs.filter(|&pair| opposite(pair)).count()
 }

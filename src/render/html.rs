@@ -2,10 +2,10 @@
 //! an HTML block in Markdown. An element marked `data-live` depends on the reader's
 //! results, and a served page replaces it when they change.
 
-use super::evidence::{guarantee_of, worded};
+use super::evidence::worded;
 use super::side::{Side, showing};
 use super::table::Table;
-use super::{distinct_by, escape, svg};
+use super::{distinct_by, escape, grouped, svg};
 use crate::recording::{Claim, Figure, Recording, Verdict};
 
 /// Escapes text whose line breaks matter.
@@ -99,9 +99,25 @@ pub fn badge(verdict: Verdict) -> String {
     format!("<span class=\"verdict {0}\">{0}</span>", verdict.word())
 }
 
-/// Every claim that any side makes, once, in the words of the first to make it.
-pub(super) fn claims<'a>(sides: &[Side<'a>]) -> Vec<&'a Claim> {
-    distinct_by(sides.iter().flat_map(|side| &side.recording.claims), |claim| &claim.id)
+pub(super) struct Listed<'a> {
+    pub claim: &'a Claim,
+    pub anchor: String,
+    /// Whether an earlier side has another statement under its id.
+    is_reworded: bool,
+}
+
+/// Every claim that any side makes, once for each way in which it is worded.
+pub(super) fn claims<'a>(sides: &[Side<'a>]) -> Vec<Listed<'a>> {
+    let all = sides.iter().flat_map(|side| &side.recording.claims);
+    let mut listed = Vec::new();
+    for (_, namesakes) in grouped(distinct_by(all, Claim::key), |claim| &claim.id) {
+        for (place, claim) in namesakes.into_iter().enumerate() {
+            let mut anchor = claim_anchor(&sides[0].recording.example, claim);
+            anchor.extend((place > 0).then(|| format!("-{place}")));
+            listed.push(Listed { claim, anchor, is_reworded: place > 0 });
+        }
+    }
+    listed
 }
 
 /// What a page knows of its claims, beyond the recordings.
@@ -122,14 +138,13 @@ pub fn compared(recording: &Recording, claim: &Claim) -> String {
 }
 
 pub fn verdicts(sides: &[Side], telling: &Telling) -> String {
-    let Some(Recording { example, .. }) = sides.first().map(|side| side.recording)
-    else {
+    if sides.is_empty() {
         return String::new();
-    };
+    }
     let by_side: Vec<_> =
-        sides.iter().map(|side| (side, side.recording.claims_by_id())).collect();
-    let item = |claim: &Claim| {
-        let contrary = (telling.contrary)(claim);
+        sides.iter().map(|side| (side, side.recording.claims_by_key())).collect();
+    let item = |Listed { claim, anchor, is_reworded }| {
+        let contrary = (telling.contrary)(claim).filter(|_| !is_reworded);
         let told = |verdict| match (contrary, verdict) {
             (Some(_), Verdict::Holds) => badge(Verdict::Fails),
             (Some(_), Verdict::Fails) => badge(Verdict::Holds),
@@ -137,7 +152,7 @@ pub fn verdicts(sides: &[Side], telling: &Telling) -> String {
         };
         let own = by_side
             .iter()
-            .filter_map(|(side, claims)| Some((*side, *claims.get(&*claim.id)?)));
+            .filter_map(|(side, claims)| Some((*side, *claims.get(&claim.key())?)));
         let own = Vec::from_iter(own.map(|(side, own)| {
             (
                 side,
@@ -153,10 +168,10 @@ pub fn verdicts(sides: &[Side], telling: &Telling) -> String {
         let figure = own.iter().find_map(|(side, own, _)| {
             (telling.figure_link)(worded(side.recording, own).figure_id?)
         });
-        let mut sources = match guarantee_of(claim) {
+        let mut sources = match &claim.source {
             Some(url) => format!(
                 "Also <a href=\"{}\">{}</a> by CUDA.",
-                escape(&url),
+                escape(url),
                 claim.basis.word()
             ),
             None => "Observed, and not promised.".into(),
@@ -195,11 +210,15 @@ pub fn verdicts(sides: &[Side], telling: &Telling) -> String {
             }
             _ => {
                 let lines = own.iter().map(|(side, own, tag)| {
-                    format!(
-                        "{}<small>{tag}{}</small>",
-                        told(own.verdict),
-                        compared(side.recording, own)
-                    )
+                    // Today's words for the evidence are about today's statement.
+                    let evidence = match is_reworded {
+                        true => escape(&format!(
+                            "{}. Only this run tested the claim in these words.",
+                            own.evidence
+                        )),
+                        false => compared(side.recording, own),
+                    };
+                    format!("{}<small>{tag}{evidence}</small>", told(own.verdict))
                 });
                 format!(
                     "<span class=\"statement\">{statement}.</span>{}<div class=\"statement\"><small>{sources}</small>{detail}</div>",
@@ -207,7 +226,7 @@ pub fn verdicts(sides: &[Side], telling: &Telling) -> String {
                 )
             }
         };
-        format!("<li id=\"{}\">{content}</li>", claim_anchor(example, claim))
+        format!("<li id=\"{anchor}\">{content}</li>")
     };
     format!(
         "<div class=\"verdicts\" data-live><ul>{}</ul><p class=\"provenance\">{}</p></div>",

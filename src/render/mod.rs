@@ -92,9 +92,9 @@ pub fn grouped<T, K: Eq + Hash + Clone>(
 }
 
 /// The first of the items that share each id.
-fn distinct_by<'a, T>(
+fn distinct_by<'a, T, K: Ord>(
     all: impl Iterator<Item = &'a T>,
-    id: fn(&T) -> &str,
+    id: impl Fn(&'a T) -> K,
 ) -> Vec<&'a T> {
     let mut seen = BTreeSet::new();
     all.filter(|item| seen.insert(id(item))).collect()

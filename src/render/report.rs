@@ -2,7 +2,7 @@
 
 use super::differences::Differences;
 use super::health::Health;
-use super::html::{self, Telling, claim_anchor};
+use super::html::{self, Telling};
 use super::scorecard::scorecard;
 use super::side::{Results, sides};
 use super::table::Table;
@@ -60,7 +60,9 @@ impl Report<'_> {
             escape(&format!("In Flight report: {}", distinct(title).join(" and ")));
 
         let mut body = format!("<h1>{title}</h1>");
-        body.extend(all[1..].iter().map(|results| Health::of(results).html(results)));
+        body.extend(
+            all[1..].iter().map(|results| Health::of(results).html(results, book)),
+        );
         if let Some(Differences { summary, timings }) = self.differences() {
             body += &format!(
                 "<h2>What differs most</h2><p>{}</p>",
@@ -80,7 +82,7 @@ impl Report<'_> {
                  on. Nothing under that name was measured for this report.</p>";
         body += &html::table(&Table::machines(&machines));
         body += "\n<h2>Advice</h2>";
-        body.extend((1..all.len()).map(|whose| advice::html(all, whose, book)));
+        body.extend((1..all.len()).map(|whose| advice::html(all, whose, &[], book)));
         body += &format!(
             "<p>The links lead to the book at <a href=\"{0}\">{0}</a>. To start from a symptom, \
              see its <a href=\"{0}symptoms.html\">index of symptoms</a>.</p>\n<h2>Scorecard</h2>",
@@ -89,7 +91,7 @@ impl Report<'_> {
         body += &scorecard(
             all,
             &Vec::from_iter(run.iter().map(|name| (*name, *name))),
-            |example, claim| format!("#{}", claim_anchor(example, claim)),
+            |_, anchor| format!("#{anchor}"),
         );
         let program =
             (LAB_PROGRAM, "A program from the lab. It says nothing of the machine.");

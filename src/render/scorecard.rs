@@ -1,17 +1,17 @@
 //! Every claim of every experiment, with each machine's verdict.
 
-use super::html::{badge, claims, provenance};
+use super::html::{Listed, badge, claims, provenance};
 use super::side::{Results, Side, sides};
 use super::{distinct, escape, grouped};
 use crate::recording::{Claim, Recording, Verdict};
 use std::collections::HashMap;
 
 /// `all` begins with the reference. Each example comes with the heading that it goes under, and
-/// `link` gives the address of a claim's evidence.
+/// `link` gives the address of an anchor among its verdicts.
 pub fn scorecard(
     all: &[Results],
     headed: &[(&str, &str)],
-    link: impl Fn(&str, &Claim) -> String,
+    link: impl Fn(&str, &str) -> String,
 ) -> String {
     let names: String = all
         .iter()
@@ -20,9 +20,9 @@ pub fn scorecard(
     let rows_of = |example: &str| -> String {
         let by_machine: Vec<_> =
             all.iter().map(|results| claims_of(results, example)).collect();
-        let row = |claim: &Claim| {
+        let row = |Listed { claim, anchor, .. }| {
             let verdicts =
-                by_machine.iter().map(|claims| Some(claims.get(&*claim.id)?.verdict));
+                by_machine.iter().map(|claims| Some(claims.get(&claim.key())?.verdict));
             let cells: String = (verdicts.clone())
                 .map(|verdict| verdict.map_or("<small>not run</small>".into(), badge))
                 .map(|cell| format!("<td>{cell}</td>"))
@@ -30,7 +30,7 @@ pub fn scorecard(
             let class = if opposed(verdicts) { " class=\"opposed\"" } else { "" };
             format!(
                 "<tr{class}><td><a href=\"{}\">{}</a></td>{cells}</tr>",
-                escape(&link(example, claim)),
+                escape(&link(example, &anchor)),
                 escape(&claim.statement),
             )
         };
@@ -60,8 +60,11 @@ pub fn scorecard(
     )
 }
 
-fn claims_of<'a>(results: &'a Results, example: &str) -> HashMap<&'a str, &'a Claim> {
-    results.recordings.get(example).map(Recording::claims_by_id).unwrap_or_default()
+fn claims_of<'a>(
+    results: &'a Results,
+    example: &str,
+) -> HashMap<(&'a str, &'a str), &'a Claim> {
+    results.recordings.get(example).map(Recording::claims_by_key).unwrap_or_default()
 }
 
 /// Whether a claim holds on one machine and fails on another.
@@ -93,7 +96,8 @@ fn tally(all: &[Results], results: &Results, examples: &[&str]) -> String {
             .map(|&example| (example, claims_of(&all[0], example)))
             .collect();
         let against = |(example, claim): &(&str, &Claim)| {
-            let ours = reference.get(example).and_then(|claims| claims.get(&*claim.id));
+            let ours =
+                reference.get(example).and_then(|claims| claims.get(&claim.key()));
             opposed([Some(claim.verdict), ours.map(|ours| ours.verdict)].into_iter())
         };
         let count = claims().filter(against).count();

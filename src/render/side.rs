@@ -1,7 +1,7 @@
 //! Results that are shown next to each other: the book's, and one or two machines'.
 
 use crate::recording::folder::Recordings;
-use crate::recording::{Figure, Link, Machine, Recording};
+use crate::recording::{Figure, Machine, Recording};
 
 /// The book's own recordings go by this name, and no others do.
 pub const REFERENCE: &str = "Reference";
@@ -61,33 +61,6 @@ impl Results {
             self.name,
             self.machine().map_or("with no results", Machine::name)
         )
-    }
-
-    /// The link as it was under load, if that is known. `None` if the data does not cross
-    /// it, which recordings of early releases show only by going faster than it could.
-    pub fn link(&self) -> Option<Link> {
-        let machine =
-            self.machine().filter(|machine| machine.integrated != Some(true))?;
-        let under_load =
-            |name| Some(self.recordings.get("copy_sizes")?.value(name)? as u32);
-        let link = machine.link?;
-        let link = Link {
-            generation: under_load("link_generation").unwrap_or(link.max_generation),
-            width: under_load("link_width").unwrap_or(link.width),
-            ..link
-        };
-        let rate = Link::rate_of(
-            link.max_generation.max(link.generation),
-            link.max_width.max(link.width),
-        );
-        let copies = self
-            .recordings
-            .get("copy_sizes")
-            .into_iter()
-            .flat_map(|recording| &recording.series);
-        let mut uploads = copies.filter(|series| series.name.starts_with("upload/"));
-        (!uploads.any(|series| rate.is_some() && series.bandwidth() > rate))
-            .then_some(link)
     }
 
     /// As the latest example describes it, preferring one that had a GPU.

@@ -5,7 +5,7 @@ use super::evidence::worded;
 use super::health::Health;
 use super::report::Report;
 use super::table::Table;
-use super::{advice, printable, wrap};
+use super::{printable, wrap};
 use crate::recording::{Claim, Condition, Figure, Recording};
 
 const COLUMNS: usize = 80;
@@ -66,17 +66,17 @@ pub fn verdicts(report: &Report) -> String {
         text.extend(
             health.attention.iter().map(|cause| paragraph(cause, "  ! ", "    ")),
         );
+        text.extend(
+            health
+                .warnings
+                .iter()
+                .map(|one| paragraph(&one.text, "  Warning: ", "           ")),
+        );
         text.extend((!health.speeds.is_empty()).then(|| table(&health.table())));
         text.extend(
             health.lists().map(|(title, list)| {
                 paragraph(&format!("{title}: {list}"), "  ", "    ")
             }),
-        );
-        let warnings = advice::warnings(results);
-        text.extend(
-            warnings
-                .iter()
-                .map(|warning| paragraph(&warning.text, "  Warning: ", "           ")),
         );
         text.push('\n');
     }

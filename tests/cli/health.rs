@@ -112,8 +112,92 @@ fn a_small_healthy_machine_is_good_and_an_unknown_link_is_named() {
             one.machine.link = link;
             one.values.retain(|value| !value.name.starts_with("link"));
         }));
-        assert!(health.is_good() && health.unchecked[0].contains("no PCIe link"));
+        assert!(
+            health.word() == "healthy" && health.unchecked[0].contains("no PCIe link")
+        );
     }
+}
+
+/// A whole run on so many lanes, at that share of the reference's speed on each.
+fn run_on_lanes(width: u32, max_width: u32, share: f64) -> Results {
+    run_with(|one| {
+        one.machine.link =
+            Some(Link { generation: 5, width, max_generation: 5, max_width });
+        one.values.retain(|value| !value.name.starts_with("link"));
+        let large = one.series.iter_mut().filter(|series| {
+            series.bytes > Some(1 << 20) && series.name.contains("load/")
+        });
+        for sample in large.flat_map(|series| &mut series.samples_ns) {
+            *sample = (*sample as f64 * 16.0 / f64::from(width) / share) as u64;
+        }
+    })
+}
+
+#[test]
+fn lost_lanes_need_attention_and_a_link_that_is_narrow_by_design_does_not() {
+    for (width, max_width, word) in [
+        (1, 16, "needs attention"),
+        (4, 16, "needs attention"),
+        (8, 16, "healthy"),
+        (4, 4, "healthy"),
+    ] {
+        let (results, lanes) =
+            (run_on_lanes(width, max_width, 1.0), format!("{width} of {max_width}"));
+        let health = Health::of(&results);
+        assert_eq!(health.word(), word, "{lanes}: {:?}", health.attention);
+        assert_eq!(health.html(&results, "").matches(" lanes").count(), 1, "{lanes}");
+    }
+    assert_eq!(
+        Health::of(&run_on_lanes(1, 16, 16.0)).word(),
+        "healthy",
+        "it was narrow only while idle"
+    );
+}
+
+#[test]
+fn the_verdict_agrees_with_its_table() {
+    let mut words = Vec::new();
+    for percent in (30..=100).step_by(10) {
+        let health = Health::of(&run_on_lanes(16, 16, f64::from(percent) / 100.0));
+        let number = |text: &str| {
+            text.split_whitespace().find_map(|word| word.parse::<f64>().ok()).unwrap()
+        };
+        let is_met = health.speeds[..3]
+            .iter()
+            .all(|[_, measured, least]| number(measured) >= number(least));
+        assert_eq!(health.word() == "healthy", is_met, "{:?}", health.speeds);
+        words.push(health.word());
+    }
+    assert_eq!((words[3], words[7]), ("needs attention", "healthy"));
+}
+
+#[test]
+fn too_little_to_judge_by_is_never_healthy() {
+    let mut no_link = run_on_lanes(4, 16, 1.0);
+    no_link.recordings.values_mut().for_each(|one| one.machine.link = None);
+    assert_eq!(Health::of(&no_link).word(), "not enough was measured");
+    for name in ["machine", "early_read", "pinned_vs_paged"] {
+        let bench = Bench::new("");
+        bench.save("few/one.json", readers(name).to_json());
+        let printed = bench.run("report --from few").succeeded().stdout;
+        assert!(
+            printed.contains(": not enough was measured")
+                && printed.contains("copy_sizes"),
+            "{printed}"
+        );
+        assert!(bench.report().contains("data-health=\"unknown\""));
+    }
+}
+
+#[test]
+fn a_broken_drivers_cause_stands_once_in_the_verdict() {
+    let bench = Bench::new("init=803");
+    let outcome = bench.run("report machine paging copy_sizes early_read --quick");
+    let (page, cause) = (bench.report(), "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH");
+    let (verdict, rest) = page.split_once("</section>").unwrap();
+    let counts = [verdict, rest, &outcome.stdout, &outcome.stderr]
+        .map(|text| text.matches(cause).count());
+    assert_eq!((outcome.code, counts), (Some(1), [1, 0, 1, 1]));
 }
 
 #[test]

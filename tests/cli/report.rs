@@ -2,7 +2,7 @@
 
 use super::*;
 use inflight::recording::Link;
-use inflight::render::advice::warnings;
+use inflight::render::health::Health;
 use inflight::render::side::Results;
 use std::fs;
 
@@ -58,7 +58,7 @@ fn a_failure_is_in_the_report_and_does_not_lose_the_rest() {
     let page = bench.report();
     assert!(page.contains("pinned memory ran out"));
     assert!(
-        page.contains("1 of 2 failed: pinned_vs_paged")
+        page.contains("<code>pinned_vs_paged</code> failed: ")
             && page.contains("figure-paging-touch")
     );
 }
@@ -67,7 +67,7 @@ fn a_failure_is_in_the_report_and_does_not_lose_the_rest() {
 fn an_experiment_that_dies_without_a_word_is_named_with_its_signal() {
     Bench::new("abort=1")
         .run("report machine")
-        .failed_with("machine stopped with signal: 6");
+        .failed_with("machine: it stopped with signal: 6");
 }
 
 #[test]
@@ -160,7 +160,8 @@ fn each_handicap_gets_its_warning_and_a_healthy_machine_gets_none() {
             recordings: [("machine".into(), recording)].into(),
             ..Results::default()
         };
-        warnings(&results)
+        Health::of(&results)
+            .warnings
             .into_iter()
             .map(|warning| warning.text)
             .collect::<Vec<_>>()
@@ -171,8 +172,8 @@ fn each_handicap_gets_its_warning_and_a_healthy_machine_gets_none() {
     assert_eq!(warned(|_| {}), "");
     assert_eq!(warned(|r| r.machine.link = Some(IDLE)), "", "an idle link slows down");
     assert!(
-        warned(|r| r.machine.link = Some(Link { width: 4, ..IDLE }))
-            .contains("narrow: 4 lanes")
+        warned(|r| r.machine.link = Some(Link { width: 8, ..IDLE }))
+            .contains("narrow: 8 lanes")
     );
     assert!(warned(|r| r.machine.gpu_numa_node = Some(1)).contains("--membind=1"));
     assert!(warned(|r| r.machine.numa_nodes = Some(2)).contains("2 NUMA nodes"));
@@ -187,4 +188,33 @@ fn each_handicap_gets_its_warning_and_a_healthy_machine_gets_none() {
             .contains("shares the host's memory")
     );
     assert!(warned(|r| r.machine.copy_engines = Some(1)).contains("take turns"));
+}
+
+#[test]
+fn a_verdict_stands_under_the_statement_that_was_tested() {
+    let (bench, mut recording) = (Bench::new(""), readers("pinned_vs_paged"));
+    let claim = &mut recording.claims[0];
+    let today = std::mem::replace(&mut claim.statement, "An earlier wording".into());
+    claim.verdict = inflight::recording::Verdict::Fails;
+    bench.save("old/result.json", recording.to_json());
+    bench.run("report --from old").succeeded();
+    let page = bench.report();
+    let is_failed = |statement: &str| {
+        let places = page.split(statement).skip(1);
+        Vec::from_iter(places.map(|rest| {
+            rest.split("<tr")
+                .next()
+                .unwrap()
+                .split("<li")
+                .next()
+                .unwrap()
+                .contains("verdict fails")
+        }))
+    };
+    // Once in the scorecard, and once under the figures.
+    assert_eq!(
+        (is_failed(&today), is_failed("An earlier wording")),
+        (vec![false; 2], vec![true; 2])
+    );
+    assert!(!page.contains("class=\"opposed\""));
 }

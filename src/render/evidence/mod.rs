@@ -7,20 +7,6 @@ use crate::recording::{Claim, Recording, Unit, Verdict};
 
 const WORDINGS: &str = include_str!("wordings.txt");
 
-/// NVIDIA's pages that have moved since some recording named them.
-const MOVED: [(&str, &str); 2] = [
-    (
-        "cuda-c-programming-guide/index.html#streams",
-        "cuda-programming-guide/02-basics/asynchronous-execution.html#cuda-streams",
-    ),
-    ("cuda-driver-api/group__", "cuda-driver-api/cuda_driver_api/group__"),
-];
-/// Older recordings name the page that gives the hazard. The second one promises the cure.
-const MISCITED: (&str, &str) = (
-    "cuda-runtime-api/api-sync-behavior.html",
-    "cuda-driver-api/group__CUDA__STREAM.html",
-);
-
 pub struct Worded {
     /// The id of the figure that shows it.
     pub figure_id: Option<&'static str>,
@@ -78,16 +64,6 @@ pub fn worded(recording: &Recording, claim: &Claim) -> Worded {
             .then_some(figure),
         sentence: pieces.map(|pieces| pieces.into_iter().map(written).collect()),
     }
-}
-
-/// Where CUDA's promise now stands.
-pub fn guarantee_of(claim: &Claim) -> Option<String> {
-    Some(
-        [MISCITED]
-            .iter()
-            .chain(&MOVED)
-            .fold(claim.source.clone()?, |url, (old, new)| url.replace(old, new)),
-    )
 }
 
 #[cfg(test)]

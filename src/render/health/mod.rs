@@ -1,6 +1,9 @@
 //! Whether a machine is healthy: what was checked, what was found, and what could not be.
 
 mod speeds;
+mod warnings;
+
+pub use warnings::Advice;
 
 use super::html::{self, prose};
 use super::side::Results;
@@ -17,6 +20,9 @@ pub struct Health {
     pub speeds: Vec<[String; 3]>,
     /// Sentences, with `code` in backticks.
     pub attention: Vec<String>,
+    pub warnings: Vec<Advice>,
+    /// Whether pinned copies, both ways, were held to a speed that they should reach.
+    is_measured: bool,
     /// Phrases.
     pub passed: Vec<String>,
     pub unchecked: Vec<String>,
@@ -26,8 +32,11 @@ pub struct Health {
 
 impl Health {
     pub fn of(results: &Results) -> Self {
-        let mut health =
-            Self { attention: results.troubles.clone(), ..Self::default() };
+        let mut health = Self {
+            attention: results.troubles.clone(),
+            warnings: warnings::warnings(results),
+            ..Self::default()
+        };
         let subjects =
             results.recordings.iter().filter(|(subject, _)| *subject != LAB_PROGRAM);
         let all: Vec<&Recording> = subjects.map(|(_, recording)| recording).collect();
@@ -37,19 +46,32 @@ impl Health {
             health.guarantees(&all);
             health.asynchrony(results);
         } else if !all.is_empty() {
-            health.attention.push("No GPU could be used, so only the CPU was measured. Check that `nvidia-smi` works.".into());
+            // A failure has its own remedy.
+            let remedy = if health.attention.is_empty() {
+                " Check that `nvidia-smi` works."
+            } else {
+                ""
+            };
+            health.attention.push(format!(
+                "No GPU could be used, so only the CPU was measured.{remedy}"
+            ));
         } else {
             health.unchecked.push("anything but a program from the lab".into());
         }
         health
     }
 
-    pub fn is_good(&self) -> bool {
-        self.attention.is_empty()
+    /// The verdict's name in `data-health`, its mark, and its words.
+    fn verdict(&self) -> [&'static str; 3] {
+        match (self.attention.is_empty(), self.is_measured) {
+            (false, _) => ["attention", "!", "needs attention"],
+            (true, false) => ["unknown", "?", "not enough was measured"],
+            (true, true) => ["good", "✓", "healthy"],
+        }
     }
 
     pub fn word(&self) -> &'static str {
-        if self.is_good() { "healthy" } else { "needs attention" }
+        self.verdict()[2]
     }
 
     pub fn table(&self) -> Table {
@@ -67,20 +89,19 @@ impl Health {
             .map(|(title, list)| (title, list.join("; ") + "."))
     }
 
-    pub fn html(&self, results: &Results) -> String {
-        let (class, mark) =
-            if self.is_good() { ("good", "✓") } else { ("attention", "!") };
+    /// `book` is the address that its links start with.
+    pub fn html(&self, results: &Results, book: &str) -> String {
+        let [class, mark, word] = self.verdict();
         let mut body = format!(
-            "<h2><span aria-hidden=\"true\">{mark}</span> {}: {}</h2>",
+            "<h2><span aria-hidden=\"true\">{mark}</span> {}: {word}</h2>",
             escape(&results.title()),
-            self.word()
         );
-        if !self.is_good() {
-            let items: String = self
-                .attention
-                .iter()
-                .map(|text| format!("<li>{}</li>", prose(text)))
-                .collect();
+        let faults =
+            self.attention.iter().map(|text| format!("<li>{}</li>", prose(text)));
+        let items: String = faults
+            .chain(self.warnings.iter().map(|one| one.as_warning(book)))
+            .collect();
+        if !items.is_empty() {
             body += &format!("<ul>{items}</ul>");
         }
         if !self.speeds.is_empty() {
@@ -188,7 +209,7 @@ impl Health {
     }
 }
 
-fn some_of(names: impl Iterator<Item = String>) -> String {
+pub(crate) fn some_of(names: impl Iterator<Item = String>) -> String {
     let names = distinct(names);
     match names.len().checked_sub(NAMED) {
         None | Some(0) => names.join(", "),

@@ -5,10 +5,12 @@ use crate::recording::{Link, Series};
 use crate::render::side::Results;
 use crate::render::units;
 
-/// Packet headers leave a healthy link this much of its rate, at least and at most.
-const USUAL_SHARE: [f64; 2] = [0.65, 0.95];
-/// Below this share of what it should be, a speed is held back by something.
-const FAR_BELOW: f64 = 0.5;
+/// Packet headers leave a healthy link at least this much of its rate.
+const USUAL_SHARE: f64 = 0.65;
+/// What a copy may take besides the time that its bytes need.
+const LATENCY_NS: f64 = 20e3;
+/// A pageable upload should reach this share of what one core and the link allow.
+const PAGEABLE_SHARE: f64 = 0.25;
 /// A smaller copy is mostly latency.
 const LARGE: u64 = 2 << 20;
 /// Windows and virtual machines take tens of microseconds. A shared GPU takes thousands.
@@ -49,62 +51,110 @@ fn matching<'a>(
     series.filter(move |series| series.name.starts_with(start))
 }
 
-/// Of the largest copy in the first source that has a large one.
-fn bandwidth(results: &Results, sources: Sources) -> Option<f64> {
+/// The largest copy in the first source that has a large one.
+fn large_copy(results: &Results, sources: Sources) -> Option<&Series> {
     sources.iter().find_map(|&source| {
         let largest = matching(results, source).max_by_key(|series| series.bytes)?;
-        largest.bandwidth().filter(|_| largest.bytes >= Some(LARGE))
+        (largest.bytes >= Some(LARGE)).then_some(largest)
     })
+}
+
+fn bandwidth(results: &Results, sources: Sources) -> Option<f64> {
+    large_copy(results, sources)?.bandwidth()
+}
+
+/// The link as it was under load. `None` if that is not known, or the data went faster than
+/// the link could carry it, and so took another way.
+pub(super) fn link(results: &Results) -> Option<Link> {
+    let machine =
+        results.machine().filter(|machine| machine.integrated != Some(true))?;
+    let under_load =
+        |name| Some(results.recordings.get("copy_sizes")?.value(name)? as u32);
+    let (idle, speed) = (machine.link?, bandwidth(results, PINNED_UPLOAD));
+    let generation = under_load("link_generation").unwrap_or(idle.max_generation);
+    // An idle link may give up lanes to save power.
+    let widths = [under_load("link_width").unwrap_or(idle.width), idle.max_width];
+    let carries = |&width: &u32| {
+        Link::rate_of(idle.max_generation.max(generation), width) >= speed
+    };
+    Some(Link { generation, width: widths.into_iter().find(carries)?, ..idle })
+}
+
+/// Half is no proof of a fault: a card built with 8 lanes, or given 8 by its board, may report 16.
+pub(super) fn has_lost_lanes(link: Link) -> bool {
+    link.width < link.max_width / 2
+}
+
+/// The slowest that `copy` should be on a healthy link of that rate.
+fn least_speed(copy: &Series, rate: f64) -> f64 {
+    let bytes = copy.bytes.unwrap_or_default() as f64;
+    bytes / (bytes / (rate * USUAL_SHARE) + LATENCY_NS / 1e9)
 }
 
 impl Health {
     pub(super) fn speeds(&mut self, results: &Results) {
-        let [upload, download] =
-            [PINNED_UPLOAD, PINNED_DOWNLOAD].map(|sources| bandwidth(results, sources));
-        let link = results.link();
-        // An idle link slows down, so its best generation is what it should give.
-        let rate = link.and_then(|link| Link::rate_of(link.max_generation, link.width));
-        if rate.is_none() {
-            self.unchecked.push("speeds against the link, since no PCIe link that the data crosses was reported".into());
+        self.pinned(results);
+        self.pageable(results, bandwidth(results, PINNED_UPLOAD));
+        self.latency(results);
+    }
+
+    fn pinned(&mut self, results: &Results) {
+        let link = link(results);
+        if let Some(Link { width, max_width, .. }) =
+            link.filter(|&link| has_lost_lanes(link))
+        {
+            self.attention.push(format!(
+                "The link runs on {width} of its {max_width} lanes. Reseat the card, and try it in another slot, with no riser."
+            ));
         }
-        let mut slow = Vec::new();
-        for (way, speed) in [("upload", upload), ("download", download)] {
-            let Some(speed) = speed else {
+        // An idle link slows down, so its best generation is what it should give.
+        let rated = link.and_then(|Link { max_generation, width, .. }| {
+            Some((
+                format!("PCIe {max_generation}.0 ×{width}"),
+                Link::rate_of(max_generation, width)?,
+            ))
+        });
+        let has_no_link =
+            results.machine().is_some_and(|one| one.integrated == Some(true));
+        let (mut slow, mut judged) = (Vec::new(), 0);
+        for (way, sources) in [("upload", PINNED_UPLOAD), ("download", PINNED_DOWNLOAD)]
+        {
+            let copy = large_copy(results, sources);
+            let Some((copy, speed)) =
+                copy.and_then(|copy| Some((copy, copy.bandwidth()?)))
+            else {
                 self.unchecked.push(format!("a large pinned {way} (run `copy_sizes`)"));
                 continue;
             };
-            let expected = rate.map_or("not known".into(), |rate| {
-                let [low, high] = USUAL_SHARE.map(|share| rate * share / 1e9);
-                format!("{}–{} GB/s", units::digits(low), units::digits(high))
-            });
+            let expected = match rated {
+                Some((_, rate)) => {
+                    let least = least_speed(copy, rate);
+                    slow.extend((speed < least).then(|| {
+                        format!("{way}s reach only {}", units::percent(speed / rate))
+                    }));
+                    format!("over {}", units::bandwidth(least))
+                }
+                None => "not known".into(),
+            };
+            let suits_any_link = Link::rate_of(5, 16)
+                .is_some_and(|rate| speed >= least_speed(copy, rate));
+            judged += usize::from(rated.is_some() || has_no_link || suits_any_link);
             self.speeds.push([
                 format!("Pinned {way}"),
                 units::bandwidth(speed),
                 expected,
             ]);
-            let share =
-                rate.map(|rate| speed / rate).filter(|share| *share < FAR_BELOW);
-            slow.extend(
-                share.map(|share| {
-                    format!("{way}s reach only {}", units::percent(share))
-                }),
-            );
         }
-        if let Some(Link { max_generation, width, .. }) =
-            link.filter(|_| rate.is_some() && upload.or(download).is_some())
-        {
-            let link = format!("PCIe {max_generation}.0 ×{width}");
-            match slow.is_empty() {
-                true => self.passed.push(format!("pinned copies against the {link} link")),
-                false => self.attention.push(format!(
-                    "Pinned {} of what a {link} link carries. Suspect a link that stays slow under load, distant memory, \
-                     or a neighbour on the same switch.",
-                    slow.join(" and ")
-                )),
-            }
+        self.is_measured = judged == 2;
+        match rated {
+            None => self.unchecked.push("speeds against the link, since no PCIe link that the data crosses was reported".into()),
+            Some((link, _)) if !slow.is_empty() => self.attention.push(format!(
+                "Pinned {} of what a {link} link carries. Suspect a link that stays slow under load, distant memory, \
+                 or a neighbour on the same switch.",
+                slow.join(" and ")
+            )),
+            Some((link, _)) => self.passed.extend((judged > 0).then(|| format!("pinned copies against the {link} link"))),
         }
-        self.pageable(results, upload);
-        self.latency(results);
     }
 
     /// A pageable upload goes at the pace of one core or of the link, whichever is less.
@@ -114,7 +164,7 @@ impl Health {
         let expected = core.map(|core| core.min(pinned.unwrap_or(core)));
         if let Some(speed) = speed {
             let expected = expected.map_or("not known".into(), |expected| {
-                format!("about {}", units::bandwidth(expected))
+                format!("over {}", units::bandwidth(expected * PAGEABLE_SHARE))
             });
             self.speeds.push([
                 "Pageable upload".into(),
@@ -127,7 +177,7 @@ impl Health {
                 "One core copies only {}. Suspect a throttled CPU, swapping or a busy host.",
                 units::bandwidth(core)
             )),
-            (Some((speed, expected)), _) if speed < expected * FAR_BELOW / 2.0 => self.attention.push(format!(
+            (Some((speed, expected)), _) if speed < expected * PAGEABLE_SHARE => self.attention.push(format!(
                 "Pageable uploads reach only {} of what one core and the link allow.",
                 units::percent(speed / expected)
             )),

@@ -61,7 +61,7 @@ impl<'a> Page<'a> {
                 format!("{sentence}: holds")
             });
         let yours =
-            self.yours(example, id).filter(|(yours, _)| *yours != claim.verdict);
+            self.yours(example, claim).filter(|(yours, _)| *yours != claim.verdict);
         let yours = yours.map_or(String::new(), |(yours, marks)| {
             let yours = if contrary.is_some() && yours == Verdict::Holds {
                 Verdict::Fails
@@ -97,11 +97,13 @@ impl<'a> Page<'a> {
     }
 
     /// The reader's verdict, and any marks of that run, as in " (edited)".
-    fn yours(&self, example: &str, id: &str) -> Option<(Verdict, String)> {
+    fn yours(&self, example: &str, claim: &Claim) -> Option<(Verdict, String)> {
         let side = side::sides(&self.project.results, example)
             .into_iter()
             .find(|side| side.name == YOURS)?;
-        Some((side.recording.claim(id)?.verdict, side.tag().replace(YOURS, "")))
+        let own =
+            side.recording.claim(&claim.id).filter(|own| own.key() == claim.key())?;
+        Some((own.verdict, side.tag().replace(YOURS, "")))
     }
 
     /// Two answers that unfold when chosen. The first is right only if the claim holds.
@@ -113,9 +115,10 @@ impl<'a> Page<'a> {
     ) -> Result<String> {
         let (recording, claim) = self.supported(example, id, Some("holds"))?;
         let source = html::provenance(&[Side::reference(recording)]);
-        let yours = self.yours(example, id).map_or(String::new(), |(yours, marks)| {
-            format!(" On your machine{marks}: {}", html::badge(yours))
-        });
+        let yours =
+            self.yours(example, claim).map_or(String::new(), |(yours, marks)| {
+                format!(" On your machine{marks}: {}", html::badge(yours))
+            });
         let why = format!(
             "{}</p><p>{} <span class=\"provenance\">{source}</span><span data-live>{yours}</span></p>",
             prose(reason),

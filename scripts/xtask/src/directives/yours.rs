@@ -1,7 +1,8 @@
 //! Directives about the reader's machine as a whole, and the notices at the top of a page.
 
 use super::Page;
-use inflight::render::html::{claim_anchor, prose};
+use inflight::render::health::Health;
+use inflight::render::html::prose;
 use inflight::render::{advice, grouped, scorecard};
 
 impl Page<'_> {
@@ -11,12 +12,8 @@ impl Page<'_> {
         let examples = Vec::from_iter(
             pages.iter().map(|(example, _, title)| (&**example, &**title)),
         );
-        scorecard::scorecard(&self.project.results, &examples, |example, claim| {
-            format!(
-                "{}#{}",
-                self.verdict_page(example).unwrap_or_default(),
-                claim_anchor(example, claim)
-            )
+        scorecard::scorecard(&self.project.results, &examples, |example, anchor| {
+            format!("{}#{anchor}", self.verdict_page(example).unwrap_or_default())
         })
     }
 
@@ -26,8 +23,16 @@ impl Page<'_> {
         let all = &self.project.results;
         let measured =
             (0..all.len()).rev().filter(|&whose| !all[whose].recordings.is_empty());
-        let lists: String =
-            measured.map(|whose| advice::html(all, whose, &self.to_root())).collect();
+        let lists: String = measured
+            .map(|whose| {
+                advice::html(
+                    all,
+                    whose,
+                    &Health::of(&all[whose]).warnings,
+                    &self.to_root(),
+                )
+            })
+            .collect();
         format!("<div data-live>{lists}</div>")
     }
 
