@@ -1,16 +1,19 @@
 //! Loads a safetensors file to the GPU, a buffer for each tensor, in four ways.
 //!
-//! Give it the path of your own file, or it makes one of 500 MB and removes it again. The
-//! last two ways depend on idle cores, and on `--release`.
+//! Give it the path of your own file, of a sharded model's index, or of their folder. Otherwise
+//! it makes a file of 500 MB and removes it again. The last two ways depend on idle cores,
+//! and on `--release`.
 
 use cudarc::driver::{CudaContext, CudaSlice, CudaStream, sys};
 use inflight::transfer::Stager;
 use memmap2::Mmap;
 use safetensors::SafeTensors;
 use safetensors::tensor::TensorInfo;
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
 use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -148,28 +151,70 @@ fn table_of_contents(file: &File) -> Result<Vec<(String, TensorInfo)>> {
 }
 // ANCHOR_END: contents
 
-fn load(context: &Arc<CudaContext>, file: &File) -> Result {
-    let (stream, stager) = (&context.new_stream()?, &Stager::new(context)?);
-    let places = places(file)?;
-    let mut tensors = Vec::new();
-    for place in &places {
-        tensors.push(stream.alloc_zeros(place.len())?);
+/// The files of the model at `path`. A large model is cut into shards, which an index lists.
+fn shards(path: &Path) -> Result<BTreeSet<PathBuf>> {
+    if path.is_dir() {
+        let names = ["model.safetensors.index.json", "model.safetensors"];
+        let found = names.iter().map(|name| path.join(name)).find(|one| one.exists());
+        return shards(&found.ok_or(format!("it holds no {}", names.join(" or ")))?);
     }
-    let bytes = file.metadata()?.len();
-    println!("{} tensors, {} MB", tensors.len(), bytes / 1_000_000);
-    if let Some((name, first)) = table_of_contents(file)?.first() {
+    if !path.extension().is_some_and(|end| end.eq_ignore_ascii_case("json")) {
+        return Ok([path.into()].into());
+    }
+    let text = fs::read_to_string(path)?;
+    let index: serde_json::Value =
+        serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+    let files = index["weight_map"].as_object().filter(|map| !map.is_empty());
+    let files =
+        files.ok_or("it is not an index of shards: it has no weight_map")?.values();
+    let beside = files.map(|name| Some(path.with_file_name(name.as_str()?)));
+    Ok(beside.collect::<Option<_>>().ok_or("its weight_map does not name files")?)
+}
+
+/// Checks every file, before any of them is given memory.
+fn open(path: &Path) -> Result<Vec<File>> {
+    let checked = |shard: &Path| {
+        File::open(shard)
+            .map_err(Into::into)
+            .and_then(|file| places(&file).map(|_| file))
+    };
+    let named = |shard: &PathBuf| match checked(shard) {
+        Err(cause) if shard != path => {
+            Err(format!("{}: {cause}", shard.display()).into())
+        }
+        outcome => outcome,
+    };
+    shards(path)?.iter().map(named).collect()
+}
+
+fn load(context: &Arc<CudaContext>, files: &[File]) -> Result {
+    let (stream, stager) = (&context.new_stream()?, &Stager::new(context)?);
+    let (mut model, mut sizes) = (Vec::new(), Vec::new());
+    for file in files {
+        let buffers =
+            places(file)?.into_iter().map(|place| stream.alloc_zeros(place.len()));
+        model.push(buffers.collect::<std::result::Result<Vec<_>, _>>()?);
+        sizes.push(file.metadata()?.len());
+    }
+    let (count, bytes) = (model.iter().flatten().count(), sizes.iter().sum::<u64>());
+    println!("{count} tensors, {} MB, files: {}", bytes / 1_000_000, files.len());
+    if let Some((name, first)) = table_of_contents(&files[0])?.first() {
         println!("the first is {name:?}: {} {:?}", first.dtype, first.shape);
     }
     for way in ["read in pieces", "map and stage", "map, then copy", "read, then copy"]
     {
+        // This way needs as much free memory as a file is long.
+        if way == "read, then copy" && sizes.iter().any(|&size| size > 4 << 30) {
+            continue;
+        }
         let start = stream.synchronize().map(|()| Instant::now())?;
-        match way {
-            "read in pieces" => read_in_pieces(stager, stream, file, &mut tensors)?,
-            "map and stage" => map_and_stage(stager, stream, file, &mut tensors)?,
-            "map, then copy" => map_then_copy(stream, file, &mut tensors)?,
-            // This way needs as much free memory as the file is long.
-            _ if bytes > 4 << 30 => continue,
-            _ => read_then_copy(stream, file, &mut tensors)?,
+        for (file, tensors) in files.iter().zip(&mut model) {
+            match way {
+                "read in pieces" => read_in_pieces(stager, stream, file, tensors)?,
+                "map and stage" => map_and_stage(stager, stream, file, tensors)?,
+                "map, then copy" => map_then_copy(stream, file, tensors)?,
+                _ => read_then_copy(stream, file, tensors)?,
+            }
         }
         println!("{way:15} {:.1?}", start.elapsed());
     }
@@ -183,9 +228,7 @@ fn main() -> Result {
     }
     let context = CudaContext::new(0)?;
     if let Some(path) = std::env::args_os().nth(1) {
-        let loaded = File::open(&path)
-            .map_err(Into::into)
-            .and_then(|file| load(&context, &file));
+        let loaded = open(path.as_ref()).and_then(|files| load(&context, &files));
         return Ok(loaded
             .map_err(|cause| format!("cannot load {}: {cause}", path.display()))?);
     }
@@ -195,5 +238,5 @@ fn main() -> Result {
     // It lives on for as long as it is open, and no longer.
     fs::remove_file(path)?;
     generate(&file, 1024)?;
-    load(&context, &file)
+    load(&context, &[file])
 }

@@ -20,18 +20,25 @@ pub fn address_of(pinned: &[f32]) -> Result<u64, DriverError> {
 // ANCHOR_END: address
 
 // ANCHOR: copy
-/// Copies `pinned` to `device` with so many blocks of a kernel, and no copy engine. It
-/// must start at a multiple of 16 bytes, and hold a multiple of 4 floats, under 64 GiB.
+/// Copies `pinned` to the start of `device`, with so many blocks of a kernel.
 pub fn upload_by_kernel(
     stream: &Arc<CudaStream>,
     pinned: &[f32],
     device: &mut CudaSlice<f32>,
     blocks: u32,
 ) -> Result<(), DriverError> {
-    let len = pinned.len().min(device.len());
-    let (from, (to, _writing)) = (address_of(pinned)?, device.device_ptr_mut(stream));
-    // SAFETY: both have `len` floats, and are borrowed until the wait has ended.
-    unsafe { kernels::gather(stream, from, to, len, None, blocks) }?;
+    if device.len() < pinned.len() {
+        return Err(DriverError(sys::CUresult::CUDA_ERROR_INVALID_VALUE));
+    }
+    // The kernel moves four floats at a time. The copy engine takes what is left.
+    let (fours, rest) = pinned.split_at(pinned.len() / 4 * 4);
+    let (from, (to, writing)) = (address_of(pinned)?, device.device_ptr_mut(stream));
+    // SAFETY: both have that many floats, and are borrowed until the wait has ended.
+    unsafe { kernels::gather(stream, from, to, fours.len(), None, blocks) }?;
+    drop(writing);
+    if !rest.is_empty() {
+        stream.memcpy_htod(rest, &mut device.slice_mut(fours.len()..))?;
+    }
     stream.synchronize()
 }
 // ANCHOR_END: copy
@@ -44,6 +51,7 @@ pub fn rows_by_cpu(
     pinned: &mut [f32],
     rows: &mut CudaSlice<f32>,
 ) -> Result<(), DriverError> {
+    let pinned = &mut pinned[..picks.len() * ROW];
     for (row, &pick) in pinned.chunks_mut(ROW).zip(picks) {
         row.copy_from_slice(&table[pick as usize * ROW..][..ROW]);
     }
@@ -53,7 +61,6 @@ pub fn rows_by_cpu(
 
 /// # Safety
 /// Every pick must be a row of the table, and `rows` must have room for them all.
-/// The kernel counts in 32 bits, so the table must be under 64 GiB.
 pub unsafe fn rows_by_kernel(
     stream: &Arc<CudaStream>,
     table: &[f32],
@@ -83,7 +90,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     table.chunks_mut(ROW).zip(0..).for_each(|(row, number)| row.fill(number as f32));
     let (on_gpu, whole) =
         (&stream.clone_htod(picks)?, &mut stream.alloc_zeros(ROWS * ROW)?);
-    upload_by_kernel(stream, &table[..ROW], whole, 1)?;
+    upload_by_kernel(stream, &table[..ROW + 3], whole, 1)?;
+    assert_eq!(stream.clone_dtoh(&whole.slice(..ROW + 3))?, table[..ROW + 3]);
 
     for way in
         ["all, by the engine", "all, by a kernel", "1%, by the CPU", "1%, by a kernel"]
@@ -112,10 +120,10 @@ pub mod kernels {
     use std::sync::{Arc, OnceLock};
 
     /// Writes `len` floats at `to`: the picked rows of `from`, or with no picks, its start.
-    /// It moves four floats at a time, and leaves out any that remain.
+    /// It moves 16 bytes at a time, and refuses addresses and lengths that do not suit that.
     ///
     /// # Safety
-    /// Both addresses must be multiples of 16, and good for all that until the kernel ends.
+    /// Both addresses must be good for all that until the kernel ends.
     pub unsafe fn gather(
         stream: &Arc<CudaStream>,
         from: u64,
@@ -124,12 +132,15 @@ pub mod kernels {
         picks: Option<&CudaSlice<u32>>,
         blocks: u32,
     ) -> Result<(), DriverError> {
+        if ![from, to, 4 * len as u64].iter().all(|bytes| bytes.is_multiple_of(16)) {
+            return Err(DriverError(sys::CUresult::CUDA_ERROR_MISALIGNED_ADDRESS));
+        }
         static KERNEL: OnceLock<Result<CudaFunction, DriverError>> = OnceLock::new();
         let module = || stream.context().load_module(cudarc::nvrtc::Ptx::from_src(PTX));
         let kernel = KERNEL.get_or_init(|| module()?.load_function("gather"));
         let (picks, _reading) = picks.map(|picks| picks.device_ptr(stream)).unzip();
         let (units, picks, row) =
-            ((len / 4) as u32, picks.unwrap_or(0), super::ROW as u32 / 4);
+            (len as u64 / 4, picks.unwrap_or(0), super::ROW as u64 / 4);
         let mut launch =
             stream.launch_builder(kernel.as_ref().map_err(|error| *error)?);
         launch.arg(&from).arg(&to).arg(&units).arg(&picks).arg(&row);
@@ -142,41 +153,42 @@ pub mod kernels {
 .target sm_50
 .address_size 64
 
-.visible .entry gather(.param .u64 from, .param .u64 to, .param .u32 units,
-    .param .u64 picks, .param .u32 row)
+.visible .entry gather(.param .u64 from, .param .u64 to, .param .u64 units,
+    .param .u64 picks, .param .u64 row)
 {
     .reg .pred %past, %plain;
-    .reg .u32 %unit, %units, %stride, %row, %source, %pick, %a, %b, %c, %d;
-    .reg .u64 %from, %to, %picks, %at;
+    .reg .u32 %a, %b, %c, %d;
+    .reg .u64 %from, %to, %picks, %at, %unit, %units, %stride, %row, %source, %pick;
 
     ld.param.u64 %from, [from];
     ld.param.u64 %to, [to];
-    ld.param.u32 %units, [units];
+    ld.param.u64 %units, [units];
     ld.param.u64 %picks, [picks];
-    ld.param.u32 %row, [row];
+    ld.param.u64 %row, [row];
     setp.eq.u64 %plain, %picks, 0;
     mov.u32 %a, %ctaid.x;
     mov.u32 %b, %ntid.x;
     mov.u32 %c, %tid.x;
     mov.u32 %d, %nctaid.x;
-    mad.lo.u32 %unit, %a, %b, %c;
-    mul.lo.u32 %stride, %b, %d;
+    cvt.u64.u32 %unit, %c;
+    mad.wide.u32 %unit, %a, %b, %unit;
+    mul.wide.u32 %stride, %b, %d;
 NEXT:
-    setp.ge.u32 %past, %unit, %units;
+    setp.ge.u64 %past, %unit, %units;
     @%past ret;
-    mov.u32 %source, %unit;
+    mov.u64 %source, %unit;
     @%plain bra MOVE;
-    div.u32 %pick, %unit, %row;
-    rem.u32 %source, %unit, %row;
-    mad.wide.u32 %at, %pick, 4, %picks;
+    div.u64 %pick, %unit, %row;
+    rem.u64 %source, %unit, %row;
+    mad.lo.u64 %at, %pick, 4, %picks;
     ld.u32 %pick, [%at];
-    mad.lo.u32 %source, %pick, %row, %source;
+    mad.lo.u64 %source, %pick, %row, %source;
 MOVE:
-    mad.wide.u32 %at, %source, 16, %from;
+    mad.lo.u64 %at, %source, 16, %from;
     ld.v4.u32 {%a, %b, %c, %d}, [%at];
-    mad.wide.u32 %at, %unit, 16, %to;
+    mad.lo.u64 %at, %unit, 16, %to;
     st.v4.u32 [%at], {%a, %b, %c, %d};
-    add.u32 %unit, %unit, %stride;
+    add.u64 %unit, %unit, %stride;
     bra NEXT;
 }
 ";

@@ -2,7 +2,7 @@
 
 use super::Error;
 use super::capture::Relaxed;
-use super::order::bind;
+use super::context::bind;
 use cudarc::driver::{CudaContext, DriverError, result, sys};
 use std::ptr::NonNull;
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! Working beside a CUDA graph capture without spoiling it, or being refused by it.
 
 use super::Error;
-use super::order::bind;
+use super::context::bind;
 use cudarc::driver::sys::{self, CUresult, CUstreamCaptureMode, CUstreamCaptureStatus};
 use cudarc::driver::{CudaContext, CudaStream, DriverError, result};
 use std::marker::PhantomData;

@@ -34,8 +34,10 @@ pub enum Error {
     #[error("the buffers and the stream belong to different CUDA contexts")]
     ForeignContext,
     /// The stream is being captured into a graph, which could be launched after the
-    /// buffers had gone.
-    #[error("a transfer cannot be captured into a CUDA graph")]
+    /// buffers had gone. Or another stream is, and cudarc's event tracking is on.
+    #[error(
+        "a transfer cannot be captured into a CUDA graph, nor run beside a capture while event tracking is on"
+    )]
     Capturing,
     /// The buffer would take a pool past its limit.
     #[error(
@@ -44,13 +46,16 @@ pub enum Error {
     PoolExhausted {
         /// Bytes, after rounding.
         requested: usize,
-        /// Bytes that the pool has lent out.
+        /// Bytes that the pool has lent out, or cannot reuse without waiting.
         in_use: usize,
         /// The pool's limit in bytes.
         limit: usize,
     },
-    /// A [`Loader`](super::Loader) or a [`Prefetcher`](super::Prefetcher) has no buffer left, because you hold them all.
-    #[error("every prefetched batch is still held: drop one, or raise the depth")]
+    /// You hold as many batches as a [`Loader`](super::Loader) or a
+    /// [`Prefetcher`](super::Prefetcher) may have. No batch is lost: drop one, and ask again.
+    #[error(
+        "every batch that a loader may have is still held: drop one, and ask again"
+    )]
     AllBatchesHeld,
     /// The size in bytes is more than any allocation can have, or an element is larger than a
     /// piece of [`Stager::upload_with`](super::Stager::upload_with).

@@ -1,12 +1,13 @@
 use super::capture::{Relaxed, is_captured, require_not_capturing};
-use super::order::{
-    self, Direction, follow, has_fired, mark, require_context, settle, sleep_on,
-};
+use super::context::{require_context, settle};
+use super::order::{self, Direction, follow_users, has_fired, mark, sleep_on};
 use super::watcher::Cancelled;
 use super::{Error, Failure, Lent, PinnedBuffer};
 use bytemuck::Pod;
 use cudarc::driver::sys::CUdeviceptr;
-use cudarc::driver::{CudaEvent, CudaSlice, CudaStream, DevicePtr, DevicePtrMut};
+use cudarc::driver::{
+    CudaEvent, CudaSlice, CudaStream, DevicePtr, DevicePtrMut, DeviceRepr,
+};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
@@ -31,10 +32,15 @@ pub struct Transfer<T> {
     done: Result<Arc<CudaEvent>, Error>,
     /// The address and length of the device's side of the copy.
     copied: (CUdeviceptr, usize),
+    /// Whether `done` also comes after all earlier work that reads the device buffer.
+    follows_readers: bool,
 }
 // ANCHOR_END: transfer
 
 /// Queues a copy of all of `host` to `device`, which must be as long.
+///
+/// Any stream may still be reading `device`, so the copy [starts after all the work](super#what-a-copy-waits-for)
+/// that is already queued. To overlap it with that work, use [`upload_to_new`].
 ///
 /// ```no_run
 /// # use inflight::transfer::*;
@@ -50,6 +56,40 @@ pub fn upload<T: Pod>(
 ) -> Started<T> {
     let (from, to) = (0..host.len(), 0..device.len());
     upload_range(stream, host, from, device, to)
+}
+
+/// Queues a copy of `host` to a device buffer that it allocates on `stream`. Nothing else can
+/// be using that, so the copy overlaps the work of other streams.
+///
+/// ```no_run
+/// # use inflight::transfer::*;
+/// # let stream = cudarc::driver::CudaContext::new(0)?.default_stream();
+/// let host = PinnedBuffer::from_slice(stream.context(), &[1, 2, 3])?;
+/// let (host, device) = upload_to_new(&stream, host)?.wait()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn upload_to_new<T: Pod + DeviceRepr>(
+    stream: &Arc<CudaStream>,
+    host: PinnedBuffer<T>,
+) -> Result<Transfer<T>, Failure<PinnedBuffer<T>>> {
+    let allocate = || {
+        require_context(stream.context(), host.context())?;
+        require_not_capturing(stream)?;
+        let _relaxed = Relaxed::enter()?;
+        // SAFETY: any bytes are a valid `T`, and nobody gets the buffer unless the copy has filled it.
+        Ok::<_, Error>(unsafe { stream.alloc(host.len()) }?)
+    };
+    let device = match allocate() {
+        Ok(device) => device,
+        Err(error) => return Err(Failure::new(error, Some(host))),
+    };
+    let len = host.len();
+    start(stream, Direction::Up, (host, device), 0..len, 0).map_err(|failure| {
+        Failure::new(
+            failure.error().clone(),
+            failure.into_buffers().map(|(host, _)| host),
+        )
+    })
 }
 
 /// Queues a copy of `host[from]` to `device[to]`.
@@ -69,7 +109,7 @@ pub fn upload_range<T: Pod>(
     device: CudaSlice<T>,
     to: Range<usize>,
 ) -> Started<T> {
-    start(stream, Direction::Up, (host, device), from, to)
+    check_and_start(stream, Direction::Up, (host, device), from, to)
 }
 
 /// Queues a copy of all of `device` to `host`, which must be as long.
@@ -108,7 +148,22 @@ pub fn download_range<T: Pod>(
     host: PinnedBuffer<T>,
     to: Range<usize>,
 ) -> Started<T> {
-    start(stream, Direction::Down, (host, device), to, from)
+    check_and_start(stream, Direction::Down, (host, device), to, from)
+}
+
+fn check_and_start<T: Pod>(
+    stream: &CudaStream,
+    direction: Direction,
+    buffers: Buffers<T>,
+    on_host: Range<usize>,
+    on_device: Range<usize>,
+) -> Started<T> {
+    let ordered = check(stream, &buffers, &on_host, &on_device)
+        .and_then(|()| follow_users(stream, buffers.1.stream(), direction));
+    match ordered {
+        Ok(_) => start(stream, direction, buffers, on_host, on_device.start),
+        Err(error) => Err(Failure::new(error, Some(buffers))),
+    }
 }
 
 fn start<T: Pod>(
@@ -116,18 +171,16 @@ fn start<T: Pod>(
     direction: Direction,
     mut buffers: Buffers<T>,
     on_host: Range<usize>,
-    on_device: Range<usize>,
+    device_start: usize,
 ) -> Started<T> {
-    if let Err(error) = check(stream, &buffers, &on_host, &on_device) {
-        return Err(Failure::new(error, Some(buffers)));
-    }
-    let len = on_device.len();
-    let queued = queue(stream, direction, &mut buffers, on_host, on_device.start);
+    let len = on_host.len();
+    let queued = queue(stream, direction, &mut buffers, on_host, device_start);
     let copied = (queued.as_ref().map_or(0, |(_, address)| *address), len);
     let mut transfer = Transfer {
         buffers: Some(buffers),
         done: queued.map(|(done, _)| done.into()),
         copied,
+        follows_readers: direction == Direction::Up,
     };
     match transfer.done.as_ref().err().cloned() {
         None => Ok(transfer),
@@ -167,7 +220,6 @@ fn queue<T: Pod>(
     device_start: usize,
 ) -> Result<(CudaEvent, CUdeviceptr), Error> {
     let _relaxed = Relaxed::enter()?;
-    follow(stream, device.stream())?;
     let (base, _tracking) = match direction {
         Direction::Up => {
             let (base, write) = device.device_ptr_mut(stream);
@@ -242,8 +294,8 @@ impl<T> Transfer<T> {
     /// Lets `work` queue kernels or copies on `stream` that use the copied range of the
     /// device buffer. The host does not wait.
     ///
-    /// They start after the copy and the buffer's last reader, and the transfer is not done until they have ended, so
-    /// the buffer can be neither read too early nor reused too soon.
+    /// They start after the copy and the buffer's earlier readers, and the transfer is not done
+    /// until they have ended, so the buffer can be neither read too early nor reused too soon.
     ///
     /// ```no_run
     /// # use cudarc::driver::*;
@@ -272,11 +324,16 @@ impl<T> Transfer<T> {
         self.event().map(|_| result)
     }
 
-    /// A loan may be written to, and a download has waited only for the last writer.
+    /// Lent memory may be written to, and a download has waited only for the last writer.
     fn follow_readers(&mut self, stream: &CudaStream) -> Result<(), Error> {
-        drop(self.buffers.as_mut().map(|(_, device)| device.device_ptr_mut(stream)));
-        // This reports a failure of the waits that cudarc has just queued.
-        Ok(stream.context().bind_to_thread()?)
+        if let Some((_, device)) = &self.buffers
+            && !self.follows_readers
+            && device.context().is_event_tracking()
+        {
+            follow_users(stream, device.stream(), Direction::Up)?;
+            self.follows_readers = true;
+        }
+        Ok(())
     }
 
     /// Only once `is_done` has said so.

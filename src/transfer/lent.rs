@@ -28,7 +28,7 @@ pub struct Lent<'a, T> {
     address: CUdeviceptr,
     len: usize,
     /// Not `Send`: on another thread, the per-thread stream is another stream. Invariant
-    /// in `'a`, so that the loans of two transfers cannot be swapped.
+    /// in `'a`, so that the memory of two transfers cannot be swapped.
     _marker: PhantomData<*mut &'a T>,
 }
 

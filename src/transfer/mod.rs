@@ -1,4 +1,5 @@
-//! Copies between host and GPU that are fast, and that safe code cannot race with.
+//! Fast copies between host and GPU. Each keeps its buffers until it has ended, so safe code
+//! cannot read, change or free them too soon.
 //!
 //! Everything works on your own cudarc context, streams and `CudaSlice`s, for any
 //! element type that is [`bytemuck::Pod`].
@@ -27,39 +28,49 @@
 //!
 //! # What a copy waits for
 //!
-//! A copy starts after the work already queued on its own stream, on the stream that
-//! allocated the device buffer, and wherever cudarc's event tracking says that the buffer
-//! is in use. So allocate a buffer on the stream that copies into it, or the copy will
-//! wait for unrelated work. If that is the per-thread stream, which may be any thread's, the
-//! copy waits for the legacy stream, and so for every thread's.
+//! Every copy starts after the work already queued on its own stream. What else it waits for
+//! depends on how much is known about its device buffer.
+//!
+//! | Copy | With cudarc's event tracking on, as it is by default, it also waits for |
+//! |---|---|
+//! | [`Loader`], [`Prefetcher`] | The uses of that buffer, on every stream |
+//! | [`upload_to_new`] | Nothing, since the buffer is new |
+//! | Any other upload | All the work queued in the context, since any of it may read the buffer |
+//! | A download | The buffer's last writer, and the stream that allocated it |
+//!
+//! Before CUDA 12.5 a stream cannot wait for a whole context, so the calling thread does.
+//!
+//! Turning tracking off is `unsafe`, because you promise to order your streams yourself. A copy
+//! then waits only for the stream that allocated its buffer, and never for the whole context. If
+//! that is the per-thread stream, which may be any thread's, it waits for the legacy stream.
 //!
 //! # Beside a graph capture
 //!
-//! Everything here works while another stream is being captured, by any thread and in any
-//! mode, and leaves that capture valid. A call that would use a captured stream, or a buffer
-//! that one allocated, fails with [`Error::Capturing`] and queues nothing. Do not begin a
-//! capture on a stream while another thread is passing it to this module, or just as a buffer
-//! of its, given up with an [`Arrival`], falls due to be freed.
+//! A call that would use a captured stream, or a buffer that one allocated, fails with
+//! [`Error::Capturing`] and queues nothing.
 //!
-//! A [`Loader`] makes a stream, and cudarc waits for the whole context when it makes the first.
-//! So if no stream has been created, make the loader before any capture begins.
+//! Turn tracking off before you capture, as cudarc's own calls need. Everything here then works
+//! while another stream is being captured, by any thread and in any mode, and leaves that capture
+//! valid. With tracking on, waiting for the whole context ends the capture with an error. So does
+//! dropping a pool's buffer.
 //!
-//! # What this module cannot prevent
+//! Do not begin a capture on a stream while another thread is passing it to this module, or just
+//! as a buffer of its, given up with an [`Arrival`], falls due to be freed.
 //!
-//! These are races among cudarc's own calls.
+//! # Plain slices of pinned memory
 //!
-//! - Its copies do not wait when they are given a plain slice, even one that points into
-//!   pinned memory. Do not give them a slice of a [`PinnedBuffer`].
-//! - Your earlier work on any third stream is ordered only as well as its tracking orders
-//!   it. That keeps only a buffer's last reader. It stops when you turn it off or drop the
-//!   last stream that you created, and does not span two `CudaContext` values for one GPU.
-//! - Like cudarc, this module believes the address and length that a `DevicePtr` reports.
+//! cudarc's copies do not wait when they are given a plain slice, even one that points into
+//! pinned memory. So `stream.memcpy_dtoh(&device, &mut buffer[..])` returns before the bytes are
+//! there, and no type of ours can prevent that. Pass `&mut buffer`, which waits. The same goes for
+//! the slices that a [`Blank`] and [`Stager::upload_with`] give you to fill: if you copy into one
+//! with cudarc, wait for the stream before your closure returns.
 
 #![warn(missing_docs)]
 
 mod arrival;
 mod block;
 mod capture;
+mod context;
 mod error;
 mod in_flight;
 mod lent;
@@ -68,17 +79,16 @@ mod order;
 mod pinned;
 mod pool;
 mod prefetch;
-mod shelf;
 mod staging;
 mod watcher;
 
 pub use arrival::Arrival;
 pub use error::{Error, Failure};
 pub use in_flight::{
-    Buffers, Transfer, download, download_range, upload, upload_range,
+    Buffers, Transfer, download, download_range, upload, upload_range, upload_to_new,
 };
 pub use lent::Lent;
-pub use loader::{Blank, Epoch, Loaded, Loader, Tensor, Views};
+pub use loader::{Batches, Blank, Epoch, Loaded, Loader, Tensor, Views};
 pub use pinned::PinnedBuffer;
 pub use pool::PinnedPool;
 pub use prefetch::{Batch, Prefetcher};

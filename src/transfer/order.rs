@@ -2,9 +2,13 @@
 
 use super::Error;
 use super::capture::{Relaxed, require_not_capturing};
+use super::context::{bind, require_context};
 use cudarc::driver::{
     CudaContext, CudaEvent, CudaStream, DriverError, SyncOnDrop, result, sys,
 };
+use std::ffi::c_void;
+use std::sync::{Arc, OnceLock};
+use std::{mem, ptr};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
@@ -38,29 +42,38 @@ impl Direction {
     }
 }
 
-/// Unlike cudarc's `bind_to_thread`, this is not failed by an error that some unrelated
-/// drop has left in the context, and does not swallow that error.
-pub fn bind(context: &CudaContext) -> Result<(), DriverError> {
-    // SAFETY: the handle is valid for as long as `context` lives.
-    unsafe { result::ctx::set_current(context.cu_ctx()) }
-}
-
-pub fn require_context(
-    expected: &CudaContext,
-    found: &CudaContext,
-) -> Result<(), Error> {
-    if expected == found { Ok(()) } else { Err(Error::ForeignContext) }
-}
-
 /// That one handle names a different stream on every thread.
 pub fn is_per_thread(stream: &CudaStream) -> bool {
     stream.cu_stream() as usize == 2
 }
 
-/// Orders `stream` after `home`, the stream that allocated a buffer. Allocation is itself
-/// queued work, and cudarc's tracking does not cover it.
-pub fn follow(stream: &CudaStream, home: &CudaStream) -> Result<(), Error> {
-    require_context(stream.context(), home.context())?;
+/// Orders `stream` after whatever could race with a copy in that `direction`, to or from a
+/// buffer that `home` allocated. Returns whether that covers every other buffer too.
+pub fn follow_users(
+    stream: &CudaStream,
+    home: &CudaStream,
+    direction: Direction,
+) -> Result<bool, Error> {
+    let context = home.context();
+    require_context(stream.context(), context)?;
+    // cudarc remembers a buffer's last writer, but of its readers only the latest, and nothing
+    // while no stream has been created. Whoever turns it off has promised to order their streams.
+    let is_remembered =
+        direction == Direction::Down && context.is_in_multi_stream_mode();
+    if is_remembered || !context.is_event_tracking() {
+        return follow_allocation(stream, home).map(|()| false);
+    }
+    require_not_capturing(home)?;
+    require_not_capturing(&context.default_stream())?;
+    match mark_context(context)? {
+        Some(everything) => stream.wait(&everything)?,
+        None => context.synchronize().map_err(blame_capture)?,
+    }
+    Ok(true)
+}
+
+/// Allocation is itself queued work, and cudarc's tracking does not cover it.
+fn follow_allocation(stream: &CudaStream, home: &CudaStream) -> Result<(), Error> {
     if is_per_thread(home) {
         // It may be another thread's. The legacy stream waits for every thread's.
         let legacy = home.context().default_stream();
@@ -86,6 +99,48 @@ pub fn mark(stream: &CudaStream) -> Result<CudaEvent, Error> {
     Ok(stream.record_event(Some(sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC))?)
 }
 
+/// An event behind all the work that is queued in the context, on any stream. `None` before
+/// CUDA 12.5. It spoils any capture in the context.
+pub fn mark_context(context: &Arc<CudaContext>) -> Result<Option<CudaEvent>, Error> {
+    type Record = unsafe extern "C" fn(sys::CUcontext, sys::CUevent) -> sys::CUresult;
+    const SINCE: i32 = 12_050;
+    static RECORD: OnceLock<Record> = OnceLock::new();
+    let mut version = 0;
+    // SAFETY: it writes one integer.
+    unsafe { sys::cuDriverGetVersion(&mut version) }.result()?;
+    if version < SINCE {
+        return Ok(None);
+    }
+    // By name, because cudarc has this function only if it is built for CUDA 12.5 or later.
+    let record = match RECORD.get() {
+        Some(record) => record,
+        None => {
+            let (name, mut found) = (c"cuCtxRecordEvent".as_ptr(), ptr::null_mut());
+            // SAFETY: the name ends in a zero byte, and the answer is null or that function.
+            let found = unsafe {
+                sys::cuGetProcAddress_v2(name, &mut found, SINCE, 0, ptr::null_mut())
+                    .result()?;
+                mem::transmute::<*mut c_void, Option<Record>>(found)
+            };
+            let Some(found) = found else { return Ok(None) };
+            RECORD.get_or_init(|| found)
+        }
+    };
+    let event = context.new_event(Some(sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC))?;
+    // SAFETY: both handles are alive, and the event is the context's.
+    unsafe { record(context.cu_ctx(), event.cu_event()) }
+        .result()
+        .map_err(blame_capture)?;
+    Ok(Some(event))
+}
+
+fn blame_capture(error: DriverError) -> Error {
+    match error.0 {
+        sys::CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED => Error::Capturing,
+        _ => error.into(),
+    }
+}
+
 pub fn sleep_on(event: &CudaEvent) -> Result<(), Error> {
     let _relaxed = Relaxed::enter()?;
     bind(event.context())?;
@@ -97,7 +152,7 @@ pub fn sleep_on(event: &CudaEvent) -> Result<(), Error> {
 /// cudarc forget the reader before it, which a later write still has to wait for.
 pub fn unrecorded(read: SyncOnDrop) -> Option<SyncOnDrop> {
     if matches!(read, SyncOnDrop::Record(_)) {
-        std::mem::forget(read);
+        mem::forget(read);
         return None;
     }
     Some(read)
@@ -113,19 +168,4 @@ pub fn is_reached_directly(address: u64) -> Result<bool, DriverError> {
     unsafe { sys::cuPointerGetAttributes(1, &mut question, &mut answer, address) }
         .result()?;
     Ok(kind != 0)
-}
-
-/// After an error, waits for the whole context, which spoils any capture in it. If even that fails, nothing is known,
-/// and memory that the GPU was given must never be used or freed again.
-#[must_use]
-pub fn settle(context: &CudaContext) -> bool {
-    bind(context).and_then(|()| result::ctx::synchronize()).is_ok()
-}
-
-/// As `settle`, for work on one stream. Only if that cannot be waited for is the context.
-#[must_use]
-pub fn settle_stream(stream: &CudaStream) -> bool {
-    // SAFETY: the stream is alive, and its context is bound.
-    let wait = |()| unsafe { result::stream::synchronize(stream.cu_stream()) };
-    bind(stream.context()).and_then(wait).is_ok() || settle(stream.context())
 }

@@ -1,10 +1,12 @@
 use super::block::{Block, bytes_of};
 use super::capture::Relaxed;
-use super::order::bind;
-use super::shelf::Loan;
+use super::context::bind;
+use super::pool::PooledBlock;
 use super::{Error, Failure};
 use bytemuck::Pod;
-use cudarc::driver::{CudaContext, DriverError, sys};
+use cudarc::driver::{
+    CudaContext, CudaStream, DriverError, HostSlice, SyncOnDrop, sys,
+};
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -14,7 +16,7 @@ pub(super) enum Storage<T> {
     /// No bytes, so nothing is pinned.
     Empty,
     Own(Block),
-    Pooled(Loan),
+    Pooled(PooledBlock),
     Registered(Vec<T>),
 }
 
@@ -22,8 +24,19 @@ pub(super) enum Storage<T> {
 /// derefs to a slice.
 ///
 /// Allocating one is slow, and dropping one can wait for the GPU. Keep it, or take it from
-/// a [`PinnedPool`](super::PinnedPool). Copy it with [`upload`](super::upload) and
-/// [`download`](super::download): cudarc's own copies do not wait for a slice of it.
+/// a [`PinnedPool`](super::PinnedPool). [`upload`](super::upload) and
+/// [`download`](super::download) copy it without waiting. cudarc's own copies take it too, and
+/// return when the data has arrived:
+///
+/// ```no_run
+/// # let stream = cudarc::driver::CudaContext::new(0)?.default_stream();
+/// let mut buffer = inflight::transfer::PinnedBuffer::zeroed(stream.context(), 3)?;
+/// stream.memcpy_dtoh(&stream.clone_htod(&[1, 2, 3])?, &mut buffer)?;
+/// assert_eq!(buffer[..], [1, 2, 3]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// Give them the buffer, and not `&mut buffer[..]`: cudarc [never waits for a plain slice](super#plain-slices-of-pinned-memory).
 pub struct PinnedBuffer<T> {
     start: NonNull<T>,
     len: usize,
@@ -116,7 +129,7 @@ impl<T: Pod> PinnedBuffer<T> {
         let start = match &mut storage {
             Storage::Empty => None,
             Storage::Own(block) => Some(block.start.cast()),
-            Storage::Pooled(loan) => Some(loan.start().cast()),
+            Storage::Pooled(block) => Some(block.start().cast()),
             Storage::Registered(data) => NonNull::new(data.as_mut_ptr()),
         };
         Self {
@@ -171,6 +184,26 @@ impl<T> DerefMut for PinnedBuffer<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: as in `deref`, and `&mut self` excludes other references.
         unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl<T> HostSlice<T> for PinnedBuffer<T> {
+    fn len(&self) -> usize {
+        self.len
+    }
+
+    unsafe fn stream_synced_slice<'a>(
+        &'a self,
+        stream: &'a CudaStream,
+    ) -> (&'a [T], SyncOnDrop<'a>) {
+        (self, SyncOnDrop::sync_stream(stream))
+    }
+
+    unsafe fn stream_synced_mut_slice<'a>(
+        &'a mut self,
+        stream: &'a CudaStream,
+    ) -> (&'a mut [T], SyncOnDrop<'a>) {
+        (self, SyncOnDrop::sync_stream(stream))
     }
 }
 

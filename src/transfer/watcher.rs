@@ -37,7 +37,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Sends to a thread, which starts at the first message and lasts as long as the process.
-fn post<T: Send + 'static>(
+pub fn post<T: Send + 'static>(
     to: &Mutex<Option<Sender<T>>>,
     serve: fn(Receiver<T>),
     message: T,
@@ -110,7 +110,7 @@ pub fn dispose(value: impl Cancelled + 'static) {
     }
 }
 
-/// It waits for none of them, or one long kernel would keep every other loan from its pool.
+/// It waits for none of them, or one long kernel would keep every other buffer from its pool.
 fn drop_when_ripe(new: Receiver<Box<dyn Cancelled>>) {
     while let Ok(first) = new.recv() {
         let mut kept = vec![first];

@@ -29,6 +29,7 @@ pub fn take_turn() -> MutexGuard<'static, ()> {
     fail(0, 0);
     set_patience(3);
     shut_gate(false);
+    set_version(12_050);
     turn
 }
 
@@ -44,6 +45,13 @@ pub fn fail(spared: u64, count: u64) {
 pub fn set_patience(polls: u32) {
     // SAFETY: that is the function's signature.
     unsafe { sys::culib().get::<extern "C" fn(u32)>(b"fake_patience") }.unwrap()(polls);
+}
+
+pub fn set_version(version: i32) {
+    // SAFETY: that is the function's signature.
+    unsafe { sys::culib().get::<extern "C" fn(i32)>(b"fake_version") }.unwrap()(
+        version,
+    );
 }
 
 /// While the gate is shut, waiting and freeing pinned memory do not return.

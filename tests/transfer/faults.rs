@@ -1,6 +1,6 @@
 //! Fails each driver call in turn: once, and then for good.
 
-use crate::control::{counters, fail, set_patience, shut_gate};
+use crate::control::{counters, fail, set_patience, set_version, shut_gate};
 use crate::suite::*;
 
 const MIB: usize = 1 << 20;
@@ -67,6 +67,12 @@ driver_tests! {
                 Ok(())
             });
         }
+    }
+
+    fn a_driver_with_no_context_wide_event_is_as_safe() {
+        set_version(12_040);
+        other_streams::every_write_waits_for_every_reader();
+        other_streams::a_copy_by_slice_never_reaches_the_next_borrower();
     }
 
     fn the_stager_fails_cleanly_and_recovers() {
@@ -211,7 +217,7 @@ driver_tests! {
     }
 
     fn a_cancelled_transfer_is_kept_by_its_own_copy_or_capture_and_by_no_others() {
-        let rig = Rig::plain();
+        let rig = Rig::untracked();
         let [slow, captured, quick] = [(); 3].map(|()| PinnedPool::new(&rig.context, 4096));
         let is_back = |pool: &PinnedPool| pool.try_take::<u8>(4096).is_ok();
         let start = |pool: &PinnedPool| {
@@ -238,6 +244,16 @@ driver_tests! {
         std::mem::forget(loader.epoch(9, move |_, _| Ok::<_, Error>(begun.send(()))).unwrap());
         assert_eq!(count.iter().take(2).count(), 2);
         assert!(loader.epoch(9, |step, _| Ok::<_, Error>(step)).unwrap().flatten().map(Loaded::into_value).eq(0..9));
+    }
+
+    fn try_take_leaves_freeing_to_another_thread() {
+        let pool = PinnedPool::new(&Rig::plain().context, 16384);
+        drop(pool.take::<u8>(12288));
+        shut_gate(true);
+        let outcomes = [(); 2].map(|()| pool.try_take::<u8>(16384).is_err());
+        let pinned = pool.pinned_bytes();
+        shut_gate(false);
+        assert_eq!((outcomes, pinned, pool.take::<u8>(16384).unwrap().len()), ([true; 2], 12288, 16384));
     }
 
     fn neither_cancelling_nor_a_pool_waits_for_the_gpu() {

@@ -1,9 +1,9 @@
-//! The crew's own source, on loom's atomics: every interleaving and every stale read that its
+//! The thread pool's own source, on loom's atomics: every interleaving and every stale read that its
 //! orderings allow, within a bound on preemptions.
 #![allow(dead_code, reason = "the library uses the rest")]
 
-#[path = "../../src/transfer/staging/crew.rs"]
-mod crew;
+#[path = "../../src/transfer/staging/thread_pool.rs"]
+mod thread_pool;
 
 mod transfer {
     pub use inflight::transfer::Error;
@@ -31,13 +31,13 @@ mod sync {
     }
 }
 
-use crew::Crew;
 use loom::cell::UnsafeCell;
+use thread_pool::ThreadPool;
 
 /// Memory with no ordering of its own, so that loom reports any race on it.
 struct Pieces(Vec<UnsafeCell<u32>>);
 
-// SAFETY: not by itself. Whether the crew makes it so is what loom checks.
+// SAFETY: not by itself. Whether the thread pool makes it so is what loom checks.
 unsafe impl Sync for Pieces {}
 
 impl Pieces {
@@ -57,14 +57,14 @@ fn check(preemptions: usize, test: impl Fn() + Send + Sync + 'static) {
     model.check(test);
 }
 
-fn run_all(crew: &mut Crew, count: usize) {
+fn run_all(pool: &mut ThreadPool, count: usize) {
     let pieces = Pieces::new(count);
-    crew.run(&|piece| assert_eq!(pieces.touch(piece), 0), |shift| {
+    pool.run(&|piece| assert_eq!(pieces.touch(piece), 0), |scheduler| {
         let mut seen = 0;
         while seen < count {
-            shift.allow(count.min(seen + sync::WINDOW));
-            shift.help();
-            let finished = shift.finished().unwrap();
+            scheduler.allow(count.min(seen + sync::WINDOW));
+            scheduler.help();
+            let finished = scheduler.finished().unwrap();
             // As the ring sends a piece, while later ones are still being filled.
             (seen..finished).for_each(|piece| assert_eq!(pieces.touch(piece), 1));
             seen = finished;
@@ -74,20 +74,22 @@ fn run_all(crew: &mut Crew, count: usize) {
 
 #[test]
 fn each_piece_is_done_once_and_is_visible_when_it_counts_as_finished() {
-    check(3, || run_all(&mut Crew::new(1).unwrap(), 3));
+    check(3, || run_all(&mut ThreadPool::new(1).unwrap(), 3));
 }
 
 #[test]
 fn two_workers_share_a_job() {
-    check(1, || run_all(&mut Crew::new(2).unwrap(), 2));
+    check(1, || run_all(&mut ThreadPool::new(2).unwrap(), 2));
 }
 
 #[test]
 fn a_job_that_ends_early_leaves_nobody_working_and_the_next_job_whole() {
     check(3, || {
-        let (mut crew, pieces) = (Crew::new(1).unwrap(), Pieces::new(2));
-        crew.run(&|piece| assert_eq!(pieces.touch(piece), 0), |shift| shift.allow(2));
+        let (mut pool, pieces) = (ThreadPool::new(1).unwrap(), Pieces::new(2));
+        pool.run(&|piece| assert_eq!(pieces.touch(piece), 0), |scheduler| {
+            scheduler.allow(2)
+        });
         assert!((0..2).all(|piece| pieces.touch(piece) <= 1));
-        run_all(&mut crew, 2);
+        run_all(&mut pool, 2);
     });
 }

@@ -9,8 +9,16 @@ use toml::de::DeTable;
 const SHARED_KERNELS: &str = "examples/shared/kernels.rs";
 
 /// The only crates that a lesson may use, besides `inflight`'s library.
-const CRATES: [&str; 7] =
-    ["cudarc", "bytemuck", "half", "libc", "memmap2", "nvml-wrapper", "safetensors"];
+const CRATES: [&str; 8] = [
+    "cudarc",
+    "bytemuck",
+    "half",
+    "libc",
+    "memmap2",
+    "nvml-wrapper",
+    "safetensors",
+    "serde_json",
+];
 
 pub struct Lesson {
     /// The lines for `Cargo.toml`.

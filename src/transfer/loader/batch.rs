@@ -1,10 +1,11 @@
 //! A batch as its maker sees it, and as its user does.
 
-use super::slot::{Rack, Slot};
-use crate::transfer::Error;
+use super::slot::Slot;
+use super::slot_pool::PooledSlot;
 use crate::transfer::block::bytes_of;
 use crate::transfer::capture::require_not_capturing;
-use crate::transfer::order::require_context;
+use crate::transfer::context::require_context;
+use crate::transfer::{Error, Lent};
 use bytemuck::Pod;
 use cudarc::driver::{CudaStream, CudaView, CudaViewMut};
 use std::cell::RefCell;
@@ -12,7 +13,7 @@ use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::{fmt, mem, slice};
+use std::{fmt, slice};
 
 /// A batch that is being filled.
 pub struct Blank<'a> {
@@ -49,14 +50,31 @@ impl<'a> Blank<'a> {
     }
 
     /// Adds a tensor of `len` elements. Returns its handle, and pinned memory for you to
-    /// fill. That holds zeros or an earlier batch's bytes, so write all of it, padding too.
+    /// fill, which holds zeros.
+    pub fn tensor<T: Pod>(&self, len: usize) -> Result<(Tensor<T>, &mut [T]), Error> {
+        self.add(len, true)
+    }
+
+    /// As [`tensor`](Self::tensor), but the memory may hold an earlier batch's bytes. It saves a
+    /// pass over the memory when you will write all of it, padding too.
+    pub fn tensor_unzeroed<T: Pod>(
+        &self,
+        len: usize,
+    ) -> Result<(Tensor<T>, &mut [T]), Error> {
+        self.add(len, false)
+    }
+
     #[allow(
         clippy::mut_from_ref,
         reason = "each call gives other memory, as in an arena"
     )]
-    pub fn tensor<T: Pod>(&self, len: usize) -> Result<(Tensor<T>, &mut [T]), Error> {
+    fn add<T: Pod>(
+        &self,
+        len: usize,
+        zeroed: bool,
+    ) -> Result<(Tensor<T>, &mut [T]), Error> {
         let (index, start) =
-            self.slot.borrow_mut().add(self.stream, bytes_of::<T>(len)?)?;
+            self.slot.borrow_mut().add(self.stream, bytes_of::<T>(len)?, zeroed)?;
         // SAFETY: the memory is initialised, aligned as `bytes_of` demands, and long enough.
         // No copy is using it, and the slot neither frees it nor gives it out again while
         // it is borrowed by `self`.
@@ -69,34 +87,20 @@ impl<'a> Blank<'a> {
 /// its buffers are used again when that work has ended.
 pub struct Loaded<V> {
     value: V,
-    lease: Lease,
-}
-
-/// Returns the slot to its rack when dropped.
-pub(super) struct Lease {
-    pub slot: Slot,
-    pub id: u64,
-    pub stream: Arc<CudaStream>,
-    pub rack: Arc<Rack>,
-    /// Whether the user has been given it.
-    pub held: bool,
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        self.rack.put_back(mem::take(&mut self.slot), self.held);
-    }
+    slot: PooledSlot,
+    id: u64,
+    uploads: Arc<CudaStream>,
 }
 
 impl<V> Loaded<V> {
-    pub(super) fn new(value: V, lease: Lease) -> Self {
-        Self { value, lease }
-    }
-
-    pub(super) fn hand_over(mut self) -> Self {
-        self.lease.rack.lock().held += 1;
-        self.lease.held = true;
-        self
+    pub(super) fn new(
+        value: V,
+        mut slot: PooledSlot,
+        id: u64,
+        uploads: &Arc<CudaStream>,
+    ) -> Self {
+        slot.give_to_user();
+        Self { value, slot, id, uploads: uploads.clone() }
     }
 
     /// What your `fill` returned.
@@ -104,7 +108,7 @@ impl<V> Loaded<V> {
         &self.value
     }
 
-    /// The same, for keeps. It gives the buffers back.
+    /// Takes what your `fill` returned, and gives the batch's buffers back to the loader.
     pub fn into_value(self) -> V {
         self.value
     }
@@ -112,14 +116,14 @@ impl<V> Loaded<V> {
     /// Lets `work` queue kernels or copies on `stream` that use the batch's tensors. They
     /// start after the upload. The host does not wait.
     ///
-    /// The views are cudarc's own, so nothing can keep them from another stream. Work that
-    /// you queue there is ordered only as well as cudarc's tracking orders it.
+    /// You may use the views on other streams too. cudarc's event tracking then puts each use after
+    /// the one before, and the buffers are not refilled until all have ended.
     pub fn then<R>(
         &mut self,
         stream: &CudaStream,
         work: impl FnOnce(&mut Views, &V) -> R,
     ) -> Result<R, Error> {
-        let Lease { slot, id, stream: uploads, .. } = &mut self.lease;
+        let Self { slot: PooledSlot { slot, .. }, id, uploads, .. } = self;
         require_context(uploads.context(), stream.context())?;
         require_not_capturing(stream)?;
         slot.begin_use(stream)?;
@@ -140,11 +144,20 @@ pub struct Views<'a> {
 }
 
 impl Views<'_> {
+    /// The first tensor, for one stream alone. It must have `len` elements of `T`.
+    pub(in crate::transfer) fn lend<'s, T>(
+        &'s mut self,
+        stream: &'s Arc<CudaStream>,
+        len: usize,
+    ) -> Lent<'s, T> {
+        Lent::new(stream, (self.slot.device(0).address, len))
+    }
+
     /// To slice, or to pass to a kernel or a copy. Any number may exist at once.
     pub fn view<T: Pod>(&self, tensor: &Tensor<T>) -> Result<CudaView<'_, T>, Error> {
         let buffer = self.slot.device(self.index_of(tensor)?);
         // SAFETY: the upload wrote `len` elements of `T` at the start of the allocation.
-        unsafe { buffer.transmute(tensor.len) }.ok_or(Error::ForeignTensor)
+        unsafe { buffer.view().transmute(tensor.len) }.ok_or(Error::ForeignTensor)
     }
 
     /// For a kernel that changes a tensor in place.
@@ -154,7 +167,7 @@ impl Views<'_> {
     ) -> Result<CudaViewMut<'_, T>, Error> {
         let buffer = self.slot.device_mut(self.index_of(tensor)?);
         // SAFETY: as in `view`.
-        unsafe { buffer.transmute_mut(tensor.len) }.ok_or(Error::ForeignTensor)
+        unsafe { buffer.view_mut(tensor.len) }.ok_or(Error::ForeignTensor)
     }
 
     fn index_of<T>(&self, tensor: &Tensor<T>) -> Result<usize, Error> {

@@ -1,31 +1,34 @@
-//! The workers of one pass over the data, and the order in which their batches come out.
+//! One pass over the data: its workers, and the order in which their batches come out.
 
-use super::batch::{Blank, Lease, Loaded};
-use super::slot::{Rack, Slot};
+use super::batch::Loaded;
+use super::slot_pool::{BEFORE_REFUSING, SlotPool};
+use super::worker::{Made, Worker};
 use crate::transfer::Error;
 use cudarc::driver::CudaStream;
 use std::collections::HashMap;
 use std::fmt;
 use std::marker::PhantomData;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
-use std::sync::{Arc, PoisonError};
 use std::thread::{self, JoinHandle};
 
-type Fill<V, E> = dyn Fn(usize, &Blank) -> Result<V, E> + Send + Sync;
+/// After so many refusals in a row, the caller is taken to be ignoring them.
+const MOST_REFUSALS: u32 = 60;
 
-/// A failed batch keeps its slot until it is taken, or workers would run on without limit.
-type Made<V, E> = (thread::Result<Result<V, E>>, Lease);
-
-/// The batches of one call of [`Loader::epoch`](super::Loader::epoch), in order.
+/// The batches of one call of [`Loader::epoch_over`](super::Loader::epoch_over), in order.
 ///
-/// If you hold as many batches as the loader's depth, the next cannot be made, and gives
-/// [`Error::AllBatchesHeld`] in its place. Dropping an epoch stops its workers, and waits
-/// for the calls of `fill` that have begun.
-pub struct Epoch<'a, V, E> {
-    plan: Arc<Plan>,
+/// It ends only after its last batch. Dropping it stops its workers, and waits for the calls of
+/// `fill` that have begun. It does not wait for a source that is blocked.
+///
+/// # Panics
+///
+/// If you ask again and again for a minute, and get [`Error::AllBatchesHeld`] every time. A
+/// `collect` that ignores errors would otherwise never end.
+pub struct Batches<'a, V, E> {
+    stream: Arc<CudaStream>,
+    slots: Arc<SlotPool>,
     next: usize,
+    refusals: u32,
     made: Receiver<(usize, Made<V, E>)>,
     early: HashMap<usize, Made<V, E>>,
     workers: Vec<JoinHandle<()>>,
@@ -33,148 +36,120 @@ pub struct Epoch<'a, V, E> {
     loader: PhantomData<&'a mut ()>,
 }
 
-struct Plan {
-    stream: Arc<CudaStream>,
-    rack: Arc<Rack>,
-    count: usize,
-    /// The first batch that no worker has begun. It changes only under the rack's lock.
-    unclaimed: AtomicUsize,
-}
-
-impl Plan {
-    /// A batch and its slot are taken together, so the earliest batch never lacks one.
-    fn claim(&self) -> Option<(usize, Slot)> {
-        let mut state = self.rack.lock();
-        while self.unclaimed.load(Relaxed) < self.count {
-            if let Some(slot) = self.rack.take(&mut state) {
-                return Some((self.unclaimed.fetch_add(1, Relaxed), slot));
-            }
-            state =
-                self.rack.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
-        }
-        None
-    }
-
-    fn make<V, E: From<Error>>(
-        &self,
-        index: usize,
-        slot: Slot,
-        fill: &Fill<V, E>,
-    ) -> Made<V, E> {
-        let (stream, rack) = (self.stream.clone(), self.rack.clone());
-        let mut lease = Lease { slot, id: 0, stream, rack, held: false };
-        let Lease { slot, id, .. } = &mut lease;
-        let outcome = catch_unwind(AssertUnwindSafe(|| {
-            slot.begin()?;
-            let blank = Blank::new(&self.stream, slot);
-            *id = blank.id;
-            let value = fill(index, &blank)?;
-            slot.upload(&self.stream)?;
-            Ok(value)
-        }));
-        (outcome, lease)
-    }
-
-    /// Gives up batch `index`, if it has not been begun and never could be.
-    fn skip_if_stuck(&self, index: usize) -> bool {
-        let state = self.rack.lock();
-        state.held == self.rack.depth
-            && self
-                .unclaimed
-                .compare_exchange(index, index + 1, Relaxed, Relaxed)
-                .is_ok()
-    }
-}
-
-impl<V: Send + 'static, E: From<Error> + Send + 'static> Epoch<'_, V, E> {
-    pub(super) fn start(
+impl<V: Send + 'static, E: Send + 'static> Batches<'_, V, E> {
+    /// Runs each of `jobs` on a thread of its own.
+    pub(in crate::transfer) fn start(
         stream: &Arc<CudaStream>,
-        rack: &Arc<Rack>,
-        workers: usize,
-        count: usize,
-        fill: Arc<Fill<V, E>>,
+        slots: &Arc<SlotPool>,
+        jobs: impl IntoIterator<Item = impl FnOnce(&Worker<V, E>) + Send + 'static>,
     ) -> Result<Self, Error> {
+        slots.begin_epoch();
         let (sender, made) = channel();
-        rack.lock().in_use = true;
-        let plan = Arc::new(Plan {
+        let mut batches = Self {
             stream: stream.clone(),
-            rack: rack.clone(),
-            count,
-            unclaimed: 0.into(),
-        });
-        let mut epoch = Self {
-            plan,
+            slots: slots.clone(),
             next: 0,
+            refusals: 0,
             made,
             early: HashMap::new(),
             workers: Vec::new(),
             loader: PhantomData,
         };
-        for _ in 0..workers.min(count).min(rack.depth) {
-            let (plan, fill, sender) =
-                (epoch.plan.clone(), fill.clone(), sender.clone());
-            let work = move || {
-                while let Some((index, slot)) = plan.claim() {
-                    // The epoch keeps the receiver until its workers have ended.
-                    let _ = sender.send((index, plan.make(index, slot, &*fill)));
-                }
+        for job in jobs {
+            slots.lock().workers += 1;
+            let worker = Worker {
+                stream: stream.clone(),
+                slots: slots.clone(),
+                made: sender.clone(),
             };
-            let worker =
-                thread::Builder::new().name("inflight-load".into()).spawn(work);
-            epoch.workers.push(worker.map_err(|error| Error::NoThread(error.kind()))?);
+            let thread = thread::Builder::new()
+                .name("inflight-load".into())
+                .spawn(move || job(&worker));
+            batches
+                .workers
+                .push(thread.map_err(|error| Error::NoThread(error.kind()))?);
         }
-        Ok(epoch)
+        Ok(batches)
     }
+}
+
+impl<V, E: From<Error>> Iterator for Batches<'_, V, E> {
+    type Item = Result<Loaded<V>, E>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if !self.slots.make_room() {
+            self.refusals += 1;
+            assert!(
+                self.refusals < MOST_REFUSALS,
+                "for {:?}, {}",
+                BEFORE_REFUSING * MOST_REFUSALS,
+                Error::AllBatchesHeld
+            );
+            return Some(Err(Error::AllBatchesHeld.into()));
+        }
+        self.refusals = 0;
+        loop {
+            if let Some(made) = self.early.remove(&self.next) {
+                self.next += 1;
+                return Some(made.into_batch(&self.stream));
+            }
+            let Ok((index, made)) = self.made.recv() else {
+                // Panics in `fill` are caught, so this was the source's.
+                let panicked =
+                    self.workers.drain(..).map(JoinHandle::join).filter(Result::is_err);
+                return (panicked.count() > 0)
+                    .then(|| Err(Error::WorkerPanicked.into()));
+            };
+            self.early.insert(index, made);
+        }
+    }
+}
+
+impl<V, E> Drop for Batches<'_, V, E> {
+    fn drop(&mut self) {
+        self.slots.change(|state| (state.stopped, state.dropped) = (true, true));
+        let mut state = self.slots.wait_while(|state| state.workers > state.in_source);
+        // A worker that is left in the source keeps a slot, so the loader will need new ones.
+        state.in_use = state.workers > 0;
+        if !state.in_use {
+            drop(state);
+            self.workers.drain(..).for_each(|worker| drop(worker.join()));
+        }
+    }
+}
+
+/// The batches of one call of [`Loader::epoch`](super::Loader::epoch): [`Batches`] whose number
+/// is known. Its `len` does not count any [`Error::AllBatchesHeld`].
+pub struct Epoch<'a, V, E> {
+    pub(super) batches: Batches<'a, V, E>,
+    pub(super) count: usize,
 }
 
 impl<V, E: From<Error>> Iterator for Epoch<'_, V, E> {
     type Item = Result<Loaded<V>, E>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let index = Some(self.next).filter(|&next| next < self.plan.count)?;
-        self.next += 1;
-        if self.plan.skip_if_stuck(index) {
-            return Some(Err(Error::AllBatchesHeld.into()));
-        }
-        let (outcome, lease) = loop {
-            if let Some(made) = self.early.remove(&index) {
-                break made;
-            }
-            let Ok((which, made)) = self.made.recv() else {
-                return Some(Err(Error::WorkerPanicked.into()));
-            };
-            self.early.insert(which, made);
-        };
-        // Converting runs the user's code, which on a worker could end it with a batch owed.
-        let outcome =
-            outcome.unwrap_or_else(|panic| Err(Error::panicked(&*panic).into()));
-        Some(outcome.map(|value| Loaded::new(value, lease).hand_over()))
+        if self.batches.next < self.count { self.batches.next() } else { None }
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let left = self.plan.count - self.next;
+        let left = self.count - self.batches.next;
         (left, Some(left))
     }
 }
 
 impl<V, E: From<Error>> ExactSizeIterator for Epoch<'_, V, E> {}
 
-impl<V, E> Drop for Epoch<'_, V, E> {
-    fn drop(&mut self) {
-        let mut state = self.plan.rack.lock();
-        state.in_use = false;
-        self.plan.unclaimed.store(self.plan.count, Relaxed);
-        drop(state);
-        self.plan.rack.changed.notify_all();
-        for worker in self.workers.drain(..) {
-            // Panics in `fill` are caught, so there is nothing to learn from this.
-            let _ = worker.join();
-        }
+impl<V, E> fmt::Debug for Batches<'_, V, E> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Batches").field("next", &self.next).finish_non_exhaustive()
     }
 }
 
 impl<V, E> fmt::Debug for Epoch<'_, V, E> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_struct("Epoch").field("next", &self.next).finish_non_exhaustive()
+        f.debug_struct("Epoch")
+            .field("next", &self.batches.next)
+            .finish_non_exhaustive()
     }
 }

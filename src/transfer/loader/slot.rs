@@ -1,18 +1,19 @@
-//! The buffers of one batch, and the rack on which they wait to be used again.
+//! The buffers of one batch.
 
-use crate::transfer::capture::Relaxed;
-use crate::transfer::order::{Direction, mark, settle, sleep_on};
-use crate::transfer::{Buffers, Error, PinnedBuffer};
-use cudarc::driver::{CudaEvent, CudaSlice, CudaStream, DevicePtrMut};
-use std::collections::VecDeque;
+use super::device_buffer::DeviceBuffer;
+use crate::transfer::capture::{Relaxed, require_not_capturing};
+use crate::transfer::context::settle;
+use crate::transfer::order::{Direction, mark, sleep_on};
+use crate::transfer::{Error, PinnedBuffer};
+use cudarc::driver::{CudaEvent, CudaStream};
 use std::mem;
 use std::ptr::NonNull;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 #[derive(Default)]
 pub struct Slot {
     /// A pair for each tensor, in the order in which they are asked for.
-    buffers: Vec<Buffers<u8>>,
+    buffers: Vec<(PinnedBuffer<u8>, DeviceBuffer)>,
     /// The bytes of each that the present batch has.
     lens: Vec<usize>,
     /// These fire once the GPU has finished with the pinned buffers, and with the others.
@@ -43,25 +44,34 @@ impl Slot {
         waited
     }
 
+    pub fn pinned_bytes(&self) -> usize {
+        self.buffers.iter().map(|(host, _)| host.len()).sum()
+    }
+
     /// Room for one more tensor, and its place. No two calls since `begin` give the same room.
     pub fn add(
         &mut self,
         stream: &Arc<CudaStream>,
         bytes: usize,
+        zeroed: bool,
     ) -> Result<(usize, NonNull<u8>), Error> {
         let (index, _relaxed) = (self.lens.len(), Relaxed::enter()?);
-        if self.buffers.get(index).is_none_or(|(host, _)| host.len() < bytes) {
-            let grows = index < self.buffers.len();
-            let room =
-                if grows { bytes.saturating_add(bytes / 2) } else { bytes.max(1) };
-            if grows {
-                self.used.iter().try_for_each(sleep_on)?;
-                // First, to keep within the bound. Later tensors' buffers move up.
-                self.buffers.remove(index);
+        match self.buffers.get_mut(index).and_then(|(host, _)| host.get_mut(..bytes)) {
+            Some(room) if zeroed => room.fill(0),
+            Some(_) => {}
+            None => {
+                require_not_capturing(stream)?;
+                let grows = index < self.buffers.len();
+                let room =
+                    if grows { bytes.saturating_add(bytes / 2) } else { bytes.max(1) };
+                if grows {
+                    self.used.iter().try_for_each(sleep_on)?;
+                    // First, to keep within the bound. Later tensors' buffers move up.
+                    self.buffers.remove(index);
+                }
+                let host = PinnedBuffer::zeroed(stream.context(), room)?;
+                self.buffers.insert(index, (host, DeviceBuffer::new(stream, room)?));
             }
-            let host = PinnedBuffer::zeroed(stream.context(), room)?;
-            // SAFETY: only the part that an upload has written is ever lent out.
-            self.buffers.insert(index, (host, unsafe { stream.alloc(room) }?));
         }
         self.lens.push(bytes);
         Ok((index, self.buffers[index].0.start()))
@@ -71,9 +81,10 @@ impl Slot {
     pub fn upload(&mut self, stream: &CudaStream) -> Result<(), Error> {
         self.wait(true)?;
         let _relaxed = Relaxed::enter()?;
+        require_not_capturing(stream)?;
         (self.used, self.unmarked) = (None, true);
         for ((host, device), &bytes) in self.buffers.iter_mut().zip(&self.lens) {
-            let (address, _tracking) = device.device_ptr_mut(stream);
+            let (address, _tracking) = device.begin_write(stream);
             // This also reports a failure of the waits that cudarc has just queued.
             stream.context().bind_to_thread()?;
             // SAFETY: both have room for `bytes`. `wait` comes before either is written or
@@ -101,11 +112,11 @@ impl Slot {
         Ok(())
     }
 
-    pub fn device(&self, index: usize) -> &CudaSlice<u8> {
+    pub fn device(&self, index: usize) -> &DeviceBuffer {
         &self.buffers[index].1
     }
 
-    pub fn device_mut(&mut self, index: usize) -> &mut CudaSlice<u8> {
+    pub fn device_mut(&mut self, index: usize) -> &mut DeviceBuffer {
         &mut self.buffers[index].1
     }
 }
@@ -117,49 +128,5 @@ impl Drop for Slot {
             let _ = self.wait(true);
             self.buffers.clear();
         }
-    }
-}
-
-/// A loader's slots, and the one lock and signal that its epoch's threads share.
-pub struct Rack {
-    pub depth: usize,
-    state: Mutex<State>,
-    pub changed: Condvar,
-}
-
-#[derive(Default)]
-pub struct State {
-    /// The one returned longest ago, whose kernels end soonest, comes first.
-    free: VecDeque<Slot>,
-    made: usize,
-    /// Batches that the user has been given and has not dropped.
-    pub held: usize,
-    /// From the start of an epoch until it is dropped.
-    pub in_use: bool,
-}
-
-impl Rack {
-    pub fn new(depth: usize) -> Self {
-        Self { depth, state: Mutex::default(), changed: Condvar::new() }
-    }
-
-    pub fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn take(&self, state: &mut State) -> Option<Slot> {
-        if state.made == self.depth {
-            return state.free.pop_front();
-        }
-        state.made += 1;
-        Some(Slot::default())
-    }
-
-    pub fn put_back(&self, slot: Slot, was_held: bool) {
-        let mut state = self.lock();
-        state.free.push_back(slot);
-        state.held -= usize::from(was_held);
-        drop(state);
-        self.changed.notify_all();
     }
 }

@@ -1,9 +1,9 @@
-//! One large copy between two slices of the host's, shared among a crew.
+//! One large copy between two slices of the host's, shared among a thread pool.
 
 use super::WORTH_SHARING;
 use super::copy::{Stores, copy_runs};
-use super::crew::Crew;
 use super::sync::WINDOW;
+use super::thread_pool::ThreadPool;
 use crate::transfer::Error;
 use std::ptr::with_exposed_provenance_mut;
 
@@ -13,7 +13,7 @@ const MOST_THREADS: usize = 12;
 
 /// Its threads start at the first copy that is large enough to need them.
 #[derive(Default)]
-pub struct Copier(Option<Crew>);
+pub struct Copier(Option<ThreadPool>);
 
 impl Copier {
     /// Writes past the caches, since a copy engine is the next to read `to`.
@@ -24,9 +24,9 @@ impl Copier {
             return Ok(());
         }
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        let crew = match &mut self.0 {
-            Some(crew) => crew,
-            none => none.insert(Crew::new(cores().min(MOST_THREADS) - 1)?),
+        let workers = match &mut self.0 {
+            Some(workers) => workers,
+            none => none.insert(ThreadPool::new(cores().min(MOST_THREADS) - 1)?),
         };
         let (to, pieces) =
             (to.as_mut_ptr().expose_provenance(), from.len().div_ceil(PIECE));
@@ -41,13 +41,13 @@ impl Copier {
             // have ended when `run` returns.
             unsafe { copy_runs([run].into_iter(), Stores::Streaming) };
         };
-        crew.run(&copy_piece, |shift| {
+        workers.run(&copy_piece, |scheduler| {
             loop {
-                match shift.finished()? {
+                match scheduler.finished()? {
                     finished if finished == pieces => return Ok(()),
-                    finished => shift.allow(pieces.min(finished + WINDOW)),
+                    finished => scheduler.allow(pieces.min(finished + WINDOW)),
                 }
-                shift.help();
+                scheduler.help();
             }
         })
     }

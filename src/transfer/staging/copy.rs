@@ -7,6 +7,17 @@ pub enum Stores {
     Streaming,
 }
 
+/// Aligned for any element that `bytes_of` allows.
+#[derive(Clone, Copy)]
+#[repr(C, align(256))]
+pub struct Aligned([u8; 256]);
+
+impl Aligned {
+    pub fn zeros(bytes: usize) -> Vec<Self> {
+        vec![Self([0; 256]); bytes.div_ceil(size_of::<Self>())]
+    }
+}
+
 /// Copies each `(from, to, bytes)`. On return, the writes are ordered like any others.
 ///
 /// # Safety

@@ -2,31 +2,35 @@
 
 mod copier;
 mod copy;
-mod courier;
-mod crew;
-#[cfg(test)]
-mod crew_tests;
+mod copy_kernel;
 mod plan;
 mod produce;
 mod ring;
+mod ring_lock;
 mod segments;
 mod sides;
 mod sync;
+mod thread_pool;
+#[cfg(test)]
+mod thread_pool_tests;
+mod unpinned;
 
 pub(super) use copier::Copier;
 
 use super::Error;
 use super::capture::Relaxed;
-use super::order::{self, Direction, settle_stream};
+use super::context::settle_stream;
+use super::order::{self, Direction};
 use bytemuck::Pod;
 use copy::copy_runs;
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES;
 use cudarc::driver::{CudaContext, CudaStream, DevicePtr, DevicePtrMut};
 use ring::{Piece, Ring};
+use ring_lock::{Purpose, RingLock};
 use segments::Segments;
 use sides::{Ends, Pairing, Side};
 use std::ptr::with_exposed_provenance_mut;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::{fmt, mem, slice};
 
 /// Enough to fill a PCIe 5.0 link with slow cores, or with work to do on each piece.
@@ -45,7 +49,7 @@ const WORTH_PACKING: usize = 32 << 10;
 /// It owns 64 MiB of pinned memory, however much you send, and a few threads, which sleep
 /// after half a millisecond without work. Making one is slow, so keep it.
 ///
-/// Each copy runs on your stream, after the work queued there, and returns when the data
+/// Each copy runs on your stream, [after earlier work](super#what-a-copy-waits-for), and returns when the data
 /// has arrived. Threads may share a stager, and their large copies then take turns. After
 /// an error, the destination may be partly written, but your slices are never touched again.
 /// Pinned slices are staged like any others, so use [`upload`](super::upload) for those.
@@ -65,8 +69,7 @@ pub struct Stager {
     threads: usize,
     /// Whether this GPU can reach ordinary memory as if it were pinned.
     reaches_any_memory: bool,
-    /// `None` after a failure that left the GPU's use of the ring unknown.
-    ring: Mutex<Option<Ring>>,
+    ring: RingLock,
 }
 
 impl Stager {
@@ -92,7 +95,7 @@ impl Stager {
         threads: usize,
     ) -> Result<Self, Error> {
         let threads = threads.clamp(1, MAX_THREADS);
-        let ring = Mutex::new(Some(Ring::new(context, threads - 1)?));
+        let ring = RingLock::new(Ring::new(context, threads - 1)?);
         let reaches_any_memory = context.attribute(
             CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES,
         )? != 0;
@@ -283,7 +286,7 @@ impl Stager {
             true
         };
         // SAFETY: the caller's promise.
-        unsafe { self.through_ring(stream, direction, device, 1, &copy) }
+        unsafe { self.through_ring(stream, direction, device, 1, Purpose::Copy, &copy) }
     }
 
     /// Calls `work` to fill or empty each piece, and stops early if it returns false.
@@ -296,10 +299,17 @@ impl Stager {
         direction: Direction,
         device: &Segments,
         element: usize,
+        purpose: Purpose,
         work: &(dyn Fn(Piece) -> bool + Sync),
     ) -> Result<(), Error> {
-        let mut slot = self.ring.lock().unwrap_or_else(PoisonError::into_inner);
-        let ring = slot
+        let Some(mut turn) = self.ring.take(purpose) else {
+            // SAFETY: the caller's promise.
+            return unsafe {
+                unpinned::transfer(stream, direction, device, element, work)
+            };
+        };
+        let ring = turn
+            .ring
             .take()
             .map_or_else(|| Ring::new(&self.context, self.threads - 1), Ok)?;
         // Leaked unless the GPU is known to have finished with it.
@@ -311,7 +321,7 @@ impl Stager {
             outcome.is_ok() || settle_stream(stream),
             mem::ManuallyDrop::into_inner(ring),
         ) {
-            (true, ring) => *slot = Some(ring),
+            (true, ring) => turn.ring = Some(ring),
             (false, ring) => ring.leak_memory(),
         }
         outcome

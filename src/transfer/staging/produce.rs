@@ -1,8 +1,9 @@
 //! Uploads whose bytes the caller's own code makes, a piece at a time, on the stager's threads.
 
-use super::copy::{Stores, copy_runs};
+use super::copy::{Aligned, Stores, copy_runs};
 use super::plan::LARGEST_ELEMENT;
 use super::ring::Piece;
+use super::ring_lock::{IS_PRODUCING, Purpose};
 use super::{Ends, Stager};
 use crate::transfer::Error;
 use crate::transfer::block::bytes_of;
@@ -15,14 +16,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::slice;
 use std::sync::{Mutex, PoisonError};
 
-/// Aligned for any element that `bytes_of` allows.
-#[derive(Clone, Copy)]
-#[repr(C, align(256))]
-struct Aligned([u8; 256]);
-
 thread_local! {
     /// Room for one piece, which stays in its core's cache.
-    static BENCH: Cell<Vec<Aligned>> = const { Cell::new(Vec::new()) };
+    static SCRATCH: Cell<Vec<Aligned>> = const { Cell::new(Vec::new()) };
 }
 
 impl Stager {
@@ -31,7 +27,7 @@ impl Stager {
     /// `produce(start, piece)` must write the elements from `start` on. It is called on
     /// several threads at once, in no fixed order, and once for each element. A piece has up
     /// to 256 KiB, and holds zeros until you write to it. Use it to convert, to gather, or to
-    /// read a file. It must not use this stager, which would wait for ever.
+    /// read a file. It may use this stager too, but such a copy goes no faster than a plain one.
     ///
     /// The first error ends the upload, and so does a panic, as [`Error::Panicked`]. Either
     /// comes back when nothing is in flight, with `device` partly written.
@@ -98,10 +94,12 @@ impl Stager {
             })
         };
         let make = |piece: Piece| {
+            let was_producing = IS_PRODUCING.replace(true);
             let outcome = catch_unwind(AssertUnwindSafe(|| match piece.stores {
                 Stores::Cached => fill(&piece, piece.staged),
-                Stores::Streaming => on_the_bench(&piece, |room| fill(&piece, room)),
+                Stores::Streaming => through_scratch(&piece, |room| fill(&piece, room)),
             }));
+            IS_PRODUCING.set(was_producing);
             let outcome =
                 outcome.unwrap_or_else(|panic| Err(Error::panicked(&*panic).into()));
             let keep = |error| {
@@ -114,7 +112,14 @@ impl Stager {
         };
         // SAFETY: the device buffers are borrowed mutably until this returns.
         unsafe {
-            self.through_ring(stream, Direction::Up, device, element.max(1), &make)
+            self.through_ring(
+                stream,
+                Direction::Up,
+                device,
+                element.max(1),
+                Purpose::Produce,
+                &make,
+            )
         }?;
         ends.finish();
         failure.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), Err)
@@ -123,16 +128,15 @@ impl Stager {
 
 /// The caller's code cannot be made to use streaming stores, so it writes within the cache,
 /// and its result is streamed into the ring from there.
-fn on_the_bench<E>(
+fn through_scratch<E>(
     piece: &Piece,
     fill: impl FnOnce(*mut u8) -> Result<(), E>,
 ) -> Result<(), E> {
-    let (mut bench, bytes) = (BENCH.take(), piece.bytes.len());
-    bench.resize(
-        bench.len().max(bytes.div_ceil(size_of::<Aligned>())),
-        Aligned([0; 256]),
-    );
-    let room = bench.as_mut_ptr().cast::<u8>();
+    let (mut scratch, bytes) = (SCRATCH.take(), piece.bytes.len());
+    if size_of_val(&scratch[..]) < bytes {
+        scratch = Aligned::zeros(bytes);
+    }
+    let room = scratch.as_mut_ptr().cast::<u8>();
     let outcome = fill(room);
     // SAFETY: both are as long as the piece, and this thread's alone.
     unsafe {
@@ -141,6 +145,6 @@ fn on_the_bench<E>(
             Stores::Streaming,
         )
     };
-    BENCH.set(bench);
+    SCRATCH.set(scratch);
     outcome
 }

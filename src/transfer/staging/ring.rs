@@ -1,11 +1,11 @@
-//! The pipeline: the crew copies pieces between ordinary memory and a pinned ring, while
+//! The pipeline: the thread pool copies pieces between ordinary memory and a pinned ring, while
 //! the calling thread sends whole runs of pieces across the link, on one stream.
 
 use super::copy::Stores;
-use super::courier::{self, Courier};
-use super::crew::{Crew, Shift};
+use super::copy_kernel::{self, CopyKernel};
 use super::plan::{Plan, RING_BYTES};
 use super::segments::Segments;
+use super::thread_pool::{Scheduler, ThreadPool};
 use crate::transfer::Error;
 use crate::transfer::block::Block;
 use crate::transfer::capture::require_not_capturing;
@@ -28,8 +28,8 @@ pub struct Piece {
 
 pub struct Ring {
     memory: Block,
-    crew: Crew,
-    courier: Option<Courier>,
+    pool: ThreadPool,
+    copy_kernel: Option<CopyKernel>,
     spare_events: Vec<CudaEvent>,
     threads: usize,
     cursor: usize,
@@ -40,8 +40,8 @@ impl Ring {
         let memory = Block::zeroed(context, RING_BYTES)?;
         Ok(Self {
             memory,
-            crew: Crew::new(workers)?,
-            courier: Courier::load(context),
+            pool: ThreadPool::new(workers)?,
+            copy_kernel: CopyKernel::load(context),
             spare_events: Vec::new(),
             threads: workers + 1,
             cursor: 0,
@@ -50,7 +50,7 @@ impl Ring {
 
     /// Stops the threads, but keeps the memory pinned for a GPU that may still use it.
     pub fn leak_memory(self) {
-        std::mem::forget((self.memory, self.courier));
+        std::mem::forget((self.memory, self.copy_kernel));
     }
 
     /// When this returns, no thread is in `work`. Copies may still be queued.
@@ -89,16 +89,16 @@ impl Ring {
             device,
             plan,
             ring,
-            courier: self.courier.as_ref(),
+            copy_kernel: self.copy_kernel.as_ref(),
             failed,
             queued: 0,
             crossed: 0,
             marks: VecDeque::new(),
             spare_events: &mut self.spare_events,
         };
-        self.crew.run(&do_piece, |shift| match direction {
-            Direction::Up => link.lead_upload(shift),
-            Direction::Down => link.lead_download(shift),
+        self.pool.run(&do_piece, |scheduler| match direction {
+            Direction::Up => link.lead_upload(scheduler),
+            Direction::Down => link.lead_download(scheduler),
         })
     }
 }
@@ -110,7 +110,7 @@ struct Link<'a> {
     device: &'a Segments,
     plan: Plan,
     ring: usize,
-    courier: Option<&'a Courier>,
+    copy_kernel: Option<&'a CopyKernel>,
     /// Set before a piece that could not be made counts as finished.
     failed: &'a AtomicBool,
     queued: usize,
@@ -121,13 +121,14 @@ struct Link<'a> {
 }
 
 impl Link<'_> {
-    fn lead_upload(&mut self, shift: &mut Shift) -> Result<(), Error> {
+    fn lead_upload(&mut self, scheduler: &mut Scheduler) -> Result<(), Error> {
         let (pieces, slots) = (self.plan.pieces(), self.plan.slots);
         // ANCHOR: upload
         while self.queued < pieces {
             // A slot may be refilled once its last contents have crossed.
-            shift.allow(pieces.min(self.crossed()? + slots));
-            let (filled, limit) = (shift.finished()?, self.plan.batch_end(self.queued));
+            scheduler.allow(pieces.min(self.crossed()? + slots));
+            let (filled, limit) =
+                (scheduler.finished()?, self.plan.batch_end(self.queued));
             if self.failed.load(Relaxed) {
                 break;
             }
@@ -135,25 +136,26 @@ impl Link<'_> {
             if filled >= limit.min(2 * self.queued).max(1) {
                 self.queue(filled.min(limit), pieces > slots)?;
             } else {
-                shift.help();
+                scheduler.help();
             }
         }
         // ANCHOR_END: upload
         Ok(())
     }
 
-    fn lead_download(&mut self, shift: &mut Shift) -> Result<(), Error> {
+    fn lead_download(&mut self, scheduler: &mut Scheduler) -> Result<(), Error> {
         let (pieces, slots) = (self.plan.pieces(), self.plan.slots);
         loop {
-            let (emptied, end) = (shift.finished()?, self.plan.batch_end(self.queued));
+            let (emptied, end) =
+                (scheduler.finished()?, self.plan.batch_end(self.queued));
             if emptied == pieces {
                 return Ok(());
             }
-            shift.allow(self.crossed()?);
+            scheduler.allow(self.crossed()?);
             if self.queued < pieces && end <= emptied + slots {
                 self.queue(end, true)?;
             } else {
-                shift.help();
+                scheduler.help();
             }
         }
     }
@@ -171,21 +173,21 @@ impl Link<'_> {
             )
         };
         let is_short =
-            |(_, staged): &(u64, Range<usize>)| staged.len() < courier::SHORT;
-        let courier = self
-            .courier
-            .filter(|_| runs().filter(is_short).nth(courier::ENOUGH - 1).is_some());
+            |(_, staged): &(u64, Range<usize>)| staged.len() < copy_kernel::SHORT;
+        let copy_kernel = self
+            .copy_kernel
+            .filter(|_| runs().filter(is_short).nth(copy_kernel::ENOUGH - 1).is_some());
         // SAFETY: each run is within the ring, and no thread is allowed its slots until the
         // mark behind it has fired. `Ring::transfer`'s caller vouches for the rest.
         unsafe {
             for (address, staged) in
-                runs().filter(|run| courier.is_none() || !is_short(run))
+                runs().filter(|run| copy_kernel.is_none() || !is_short(run))
             {
                 let host = with_exposed_provenance_mut(self.ring + staged.start);
                 self.direction.queue(self.stream, host, address, staged.len())?;
             }
-            if let Some(courier) = courier {
-                courier.queue(
+            if let Some(copy_kernel) = copy_kernel {
+                copy_kernel.queue(
                     self.stream,
                     self.direction,
                     self.ring as u64,

@@ -4,7 +4,8 @@ use super::Stager;
 use super::segments::Segments;
 use crate::transfer::Error;
 use crate::transfer::capture::require_not_capturing;
-use crate::transfer::order::{follow, require_context, unrecorded};
+use crate::transfer::context::require_context;
+use crate::transfer::order::{Direction, follow_users, unrecorded};
 use bytemuck::Pod;
 use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, DeviceSlice, SyncOnDrop};
 
@@ -86,7 +87,7 @@ impl<'a> Ends<'a> {
         stream: &'a CudaStream,
         devices: &'a mut [impl DevicePtrMut<T>],
     ) -> Result<Self, Error> {
-        follow_homes(stager, stream, devices)?;
+        order_after_users(stager, stream, devices, Direction::Up)?;
         let mut tracking = Vec::with_capacity(devices.len());
         let side = Side::of::<T>(devices.iter_mut().map(|device| {
             let (len, (address, write)) = (device.len(), device.device_ptr_mut(stream));
@@ -101,7 +102,7 @@ impl<'a> Ends<'a> {
         stream: &'a CudaStream,
         devices: &'a [impl DevicePtr<T>],
     ) -> Result<Self, Error> {
-        follow_homes(stager, stream, devices)?;
+        order_after_users(stager, stream, devices, Direction::Down)?;
         let mut tracking = Vec::new();
         let side = Side::of::<T>(devices.iter().map(|device| {
             let (address, read) = device.device_ptr(stream);
@@ -123,13 +124,20 @@ impl<'a> Ends<'a> {
     }
 }
 
-fn follow_homes<T>(
+fn order_after_users<T>(
     stager: &Stager,
     stream: &CudaStream,
     devices: &[impl DeviceSlice<T>],
+    direction: Direction,
 ) -> Result<(), Error> {
     require_context(&stager.context, stream.context())?;
     require_not_capturing(stream)?;
-    let mut neighbours = devices.chunk_by(|a, b| a.stream() == b.stream());
-    neighbours.try_for_each(|devices| follow(stream, devices[0].stream()))
+    let mut follows_everything = false;
+    for neighbours in devices.chunk_by(|a, b| a.stream() == b.stream()) {
+        let home = neighbours[0].stream();
+        require_context(stream.context(), home.context())?;
+        follows_everything =
+            follows_everything || follow_users(stream, home, direction)?;
+    }
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! What the crew takes from the system. `tests/transfer/model.rs` gives it loom's instead.
+//! What the thread pool takes from the system. `tests/transfer/model.rs` gives it loom's instead.
 
 pub use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 pub use std::sync::{Arc, Condvar, Mutex};

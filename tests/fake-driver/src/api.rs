@@ -54,7 +54,8 @@ impl Capture {
             RELAXED => false,
             _ => own,
         };
-        call == "cuCtxSynchronize" || (binds && UNSAFE_IN_CAPTURE.contains(&call))
+        ["cuCtxSynchronize", "cuCtxRecordEvent"].contains(&call)
+            || (binds && UNSAFE_IN_CAPTURE.contains(&call))
     }
 }
 
@@ -63,6 +64,7 @@ struct Driver {
     machine: Machine,
     handles: usize,
     calls: u64,
+    version: i32,
     /// How many polls of an event it takes to get its work done.
     patience: u32,
     capture: Option<Capture>,
@@ -77,7 +79,14 @@ struct Driver {
 static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(|| {
     let failing =
         setting("fail_call").map_or(0..0, |call| call as u64..call as u64 + 1);
-    Mutex::new(Driver { handles: 1000, patience: 3, failing, ..Driver::default() })
+    let version = setting("version").unwrap_or(12_050) as i32;
+    Mutex::new(Driver {
+        handles: 1000,
+        version,
+        patience: 3,
+        failing,
+        ..Driver::default()
+    })
 });
 
 // Read once, because waits and records are frequent.
@@ -249,7 +258,11 @@ entry_points! { d;
         if setting("devices") == Some(0) { return Err(NO_DEVICE) }
         setting("init").map_or(Ok(()), |code| Err(code as Status))?
     }
-    cuDriverGetVersion(out: *mut i32) { *out = setting("version").unwrap_or(12_000) as i32 }
+    cuDriverGetVersion(out: *mut i32) { *out = d.version }
+    cuGetProcAddress_v2(name: *const c_char, out: *mut usize, _version: i32, _flags: u64, _status: usize) {
+        if CStr::from_ptr(name) != c"cuCtxRecordEvent" { return Err(NOT_SUPPORTED) }
+        *out = cuCtxRecordEvent as *const () as usize
+    }
     cuDeviceGetCount(out: *mut i32) { *out = setting("devices").unwrap_or(2) as i32 }
     cuDeviceGet(out: *mut i32, ordinal: i32) { *out = ordinal }
     cuDeviceGetName(out: *mut c_char, _room: i32, _device: i32) {
@@ -405,6 +418,11 @@ entry_points! { d;
         let event = d.event(event)?;
         (event.mark, event.polls) = (Some(mark), 0)
     }
+    cuCtxRecordEvent(context: usize, event: usize) {
+        let mark = d.machine.join_all(context);
+        let event = d.event(event)?;
+        (event.mark, event.polls) = (Some(mark), 0)
+    }
     cuEventSynchronize(event: usize) {
         if event == OPENED { habits::await_shared_event(); return Ok(()) }
         d.flush();
@@ -481,6 +499,11 @@ extern "C" fn fake_fail(spared: u64, count: u64) {
 #[unsafe(no_mangle)]
 extern "C" fn fake_shut_gate(shut: bool) {
     GATE_SHUT.store(shut, SeqCst);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn fake_version(version: i32) {
+    driver().version = version;
 }
 
 #[unsafe(no_mangle)]

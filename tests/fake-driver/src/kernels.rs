@@ -6,7 +6,7 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 /// A function's handle is its place here. Any other kernel only passes time.
 pub const NAMES: [&str; 8] =
-    ["spin", "cube", "touch", "train", "carry", "widen", "gather", "watch"];
+    ["spin", "cube", "touch", "train", "copy_runs", "widen", "gather", "watch"];
 
 #[derive(Clone, Copy)]
 pub enum Map {
@@ -99,14 +99,14 @@ pub unsafe fn work_of(
         ],
         "gather" => {
             let (from, to, units, picks, row) =
-                (word(0), word(1), half(2), word(3), half(4));
+                (word(0), word(1), word(2), word(3), word(4));
             let ranges = [(from, units * 16), (to, units * 16)];
             vec![match picks {
                 0 => checked(Work::Copy { to, from, bytes: units * 16 }, ranges)?,
                 _ => map(Map::Gather { picks, row }, (from, 0), ranges[1], units)?,
             }]
         }
-        "carry" => {
+        "copy_runs" => {
             // SAFETY: the first argument has a run for each block.
             let runs = unsafe {
                 from_raw_parts((*arguments).cast::<[usize; 2]>(), blocks as usize)

@@ -198,6 +198,17 @@ impl Machine {
         }
     }
 
+    /// A point that comes after everything now queued in the context, on a stream that has no handle.
+    pub fn join_all(&mut self, context: usize) -> Mark {
+        let joined = context + 1;
+        self.streams.entry(joined).or_default().context = context;
+        for stream in self.busy(context).into_iter().filter(|&stream| stream != joined)
+        {
+            self.enqueue(joined, Work::Wait(self.end_of(stream)));
+        }
+        self.end_of(joined)
+    }
+
     /// Does the least work that reaches `mark`.
     pub fn run_to(&mut self, mark: Mark) {
         while !self.reached(mark) {
@@ -208,14 +219,18 @@ impl Machine {
         }
     }
 
-    /// The stream used last runs first: the order least like the one in the source.
-    pub fn run_all(&mut self, context: usize) {
+    /// The stream used last comes first: the order least like the one in the source.
+    fn busy(&self, context: usize) -> Vec<usize> {
         let mut busy: Vec<(u64, usize)> = (self.streams.iter())
             .filter(|(_, stream)| stream.context == context)
             .filter_map(|(&id, stream)| Some((stream.queue.back()?.0, id)))
             .collect();
         busy.sort();
-        for (_, stream) in busy.into_iter().rev() {
+        busy.into_iter().rev().map(|(_, stream)| stream).collect()
+    }
+
+    pub fn run_all(&mut self, context: usize) {
+        for stream in self.busy(context) {
             self.run_to(self.end_of(stream));
         }
     }

@@ -41,14 +41,25 @@ driver_tests! {
         assert_eq!(rig.read(&copy), [9; 4096]);
     }
 
-    fn try_take_never_frees() {
-        let rig = Rig::plain();
-        let pool = PinnedPool::new(&rig.context, 16384);
+    fn try_take_makes_do_with_a_larger_buffer() {
+        let pool = PinnedPool::new(&Rig::untracked().context, 16384);
         let address = pool.take::<u8>(12288).unwrap().as_ptr();
-        assert!(matches!(pool.try_take::<u8>(16384), Err(Error::PoolExhausted { .. })));
         let (fresh, larger) = (pool.try_take::<u8>(10).unwrap(), pool.try_take::<u8>(5000).unwrap());
         assert!(fresh.as_ptr() != address && larger.as_ptr() == address && larger.len() == 5000);
         drop((fresh, larger));
         assert_eq!((pool.take::<u8>(16384).unwrap().len(), pool.pinned_bytes()), (16384, 16384));
+    }
+
+    fn a_pool_with_nothing_lent_comes_to_lend_any_size() {
+        for (seed, rig) in (0..).zip([Rig::plain(), Rig::untracked()]) {
+            let (pool, mut random) = (PinnedPool::new(&rig.context, 1 << 16), fastrand::Rng::with_seed(seed));
+            for _ in 0..20 {
+                let len = random.usize(1..=1 << 16) >> random.u32(..4) | 1;
+                let pause = || std::thread::sleep(std::time::Duration::from_millis(1));
+                let first = (0..10_000).find_map(|_| pool.try_take::<u8>(len).inspect_err(|_| pause()).ok());
+                let rest = Vec::from_iter(std::iter::from_fn(|| pool.try_take::<u8>(len).ok()));
+                assert!(first.is_some() && pool.pinned_bytes() <= 1 << 16, "{len}, {}", rest.len());
+            }
+        }
     }
 }

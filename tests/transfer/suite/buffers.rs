@@ -32,6 +32,17 @@ driver_tests! {
         whole.fill(1);
     }
 
+    fn a_pool_shows_its_last_users_bytes_only_when_asked_to() {
+        let pool = PinnedPool::new(&Rig::untracked().context, MIB);
+        for len in [64, 4000, 1] {
+            pool.take::<u8>(4096).unwrap().fill(9);
+            assert!(pool.take_unzeroed::<u8>(len).unwrap()[..] == vec![9; len]);
+            assert!(pool.take::<u8>(len).unwrap()[..] == vec![0; len]);
+            pool.try_take_unzeroed::<u8>(4096).unwrap().fill(9);
+            assert!(pool.try_take::<u8>(len).unwrap()[..] == vec![0; len]);
+        }
+    }
+
     fn a_vec_is_pinned_where_it_lies_and_comes_back() {
         let rig = Rig::plain();
         // The small ones share pages with each other.

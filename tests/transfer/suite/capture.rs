@@ -36,7 +36,7 @@ fn beside_a_capture(rig: &Rig, mut work: impl FnMut()) {
 
 driver_tests! {
     fn a_stager_finishes_its_copy_into_any_memory_and_spares_the_capture() {
-        let rig = Rig::plain();
+        let rig = Rig::untracked();
         let stager = Stager::with_threads(&rig.context, 2).unwrap();
         for len in [100, 3 << 20] {
             let (data, mut pinned) = (bytes(1, len), rig.pinned(&vec![0u8; len]));
@@ -57,7 +57,7 @@ driver_tests! {
     }
 
     fn making_a_stager_and_using_its_kernel_spare_the_capture() {
-        let rig = Rig::plain();
+        let rig = Rig::untracked();
         let mut devices: Vec<_> = (0..9).map(|_| rig.device(&[0u8; 100])).collect();
         beside_a_capture(&rig, || {
             let stager = Stager::with_threads(&rig.context, 2).unwrap();
@@ -67,7 +67,7 @@ driver_tests! {
     }
 
     fn transfers_buffers_and_pools_spare_the_capture() {
-        let rig = Rig::plain();
+        let rig = Rig::untracked();
         let mut devices: Vec<_> = (0..9).map(|_| rig.device(&[7u8; 5000])).collect();
         rig.stall(&rig.stream);
         beside_a_capture(&rig, || {
@@ -97,6 +97,16 @@ driver_tests! {
                 batch.unwrap().then(&rig.other, |_, ()| ()).unwrap();
             }
         });
+    }
+
+    fn with_tracking_on_an_upload_beside_a_capture_is_refused_and_gives_its_buffers_back() {
+        let rig = Rig::plain();
+        let (host, device) = (rig.pinned(&[1u8]), rig.device(&[0]));
+        rig.other.begin_capture(CU_STREAM_CAPTURE_MODE_RELAXED).unwrap();
+        let failure = upload(&rig.stream, host, device).unwrap_err();
+        drop(rig.other.end_capture(sys::CUgraphInstantiate_flags(0)));
+        assert_eq!(failure.error(), &Error::Capturing);
+        assert_eq!(rig.read(&failure.into_buffers().unwrap().1), [0]);
     }
 
     fn a_producer_that_begins_a_capture_gets_no_copy_into_it() {

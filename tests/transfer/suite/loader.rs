@@ -107,11 +107,25 @@ driver_tests! {
         let panicked = Error::Panicked("image 2 is cursed".into());
         assert_eq!(all, [Ok(0), Err(Mine::BadImage(1)), Err(panicked.into()), Err(Error::TooLarge.into()), Ok(4)]);
 
-        let held: Vec<_> = loader.epoch(5, |_, blank| Ok::<_, Error>(blank.tensor::<u8>(1)?.0)).unwrap().collect();
-        assert!(matches!(held[..], [Ok(_), Ok(_), Ok(_), Err(Error::AllBatchesHeld), Err(Error::AllBatchesHeld)]));
-        let [mut first, second] = <[_; 2]>::try_from(Vec::from_iter(held.into_iter().flatten().take(2))).unwrap();
+        let mut epoch = loader.epoch(2, |_, blank| Ok::<_, Error>(blank.tensor::<u8>(1)?.0)).unwrap();
+        let [mut first, second] = [(); 2].map(|()| epoch.next().unwrap().unwrap());
         let foreign = first.then(&rig.other, |gpu, _| gpu.view(second.value()).map(drop));
         assert_eq!(foreign, Ok(Err(Error::ForeignTensor)));
+    }
+
+    fn what_is_left_unwritten_is_zero_and_never_an_earlier_batch() {
+        let rig = Rig::plain();
+        let (mut loader, mut random) = (Loader::with_workers(&rig.context, 2, 2).unwrap(), fastrand::Rng::with_seed(3));
+        let shapes = Vec::from_iter((0..40).map(|_| (random.usize(..300), random.usize(..300))));
+        let batches = loader.epoch_over(shapes, |(written, padding), blank| {
+            let (tensor, room) = blank.tensor::<u32>(written + padding)?;
+            room[..written].fill(7);
+            Ok::<_, Error>((tensor, [vec![7; written], vec![0; padding]].concat()))
+        });
+        for batch in batches.unwrap() {
+            let is_right = |gpu: &mut Views, (tensor, padded): &(_, Vec<u32>)| rig.other.clone_dtoh(&gpu.view(tensor).unwrap()).unwrap() == *padded;
+            assert!(batch.unwrap().then(&rig.other, is_right).unwrap());
+        }
     }
 
     fn it_runs_ahead_only_so_far_and_an_early_stop_leaves_it_usable() {

@@ -3,9 +3,11 @@
 mod awaiting;
 mod buffers;
 mod capture;
+mod holding;
 #[path = "../../../examples/shared/kernels.rs"]
 mod kernels;
 mod loader;
+pub mod other_streams;
 mod prefetcher;
 mod producing;
 mod sequences;
@@ -32,6 +34,11 @@ pub const ONE_BLOCK: LaunchConfig =
 impl Rig {
     pub fn plain() -> Self {
         Self::new(true, 0)
+    }
+
+    /// As a program that captures graphs has it.
+    pub fn untracked() -> Self {
+        Self::new(false, 0)
     }
 
     /// Tracking on and off, with created streams, the default stream, and no created one.

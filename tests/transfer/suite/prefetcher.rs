@@ -25,8 +25,8 @@ driver_tests! {
         let endless = std::iter::repeat_with(move || [counter.fetch_add(1, SeqCst) as u32]);
         let mut prefetcher = Prefetcher::new(&rig.stream, 3, endless).unwrap();
         let mut held: Vec<_> = prefetcher.by_ref().take(3).map(Result::unwrap).collect();
-        assert_eq!(prefetcher.next().unwrap().unwrap_err(), Error::AllBatchesHeld);
-        assert_eq!(made.load(SeqCst), 4);
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        assert_eq!(made.load(SeqCst), 3);
         held.remove(0);
         held.push(prefetcher.next().unwrap().unwrap());
 
@@ -35,21 +35,18 @@ driver_tests! {
             // The thread drops the source as it ends.
             std::thread::yield_now();
         }
-        assert!(made.load(SeqCst) <= 5);
+        assert_eq!(made.load(SeqCst), 4);
         let last = held[2].then(&rig.other, |lent| rig.other.clone_dtoh(lent));
         assert_eq!(last.unwrap().unwrap(), [3]);
     }
 
-    fn neither_a_blocked_source_nor_collecting_hangs_it() {
+    fn a_blocked_source_does_not_hang_it() {
         let rig = Rig::plain();
         let (sender, receiver) = std::sync::mpsc::channel();
         let mut prefetcher = Prefetcher::new(&rig.stream, 2, receiver).unwrap();
         sender.send([1u8]).unwrap();
         prefetcher.next().unwrap().unwrap();
         drop(prefetcher);
-
-        let all: Vec<_> = Prefetcher::new(&rig.stream, 2, [[1u8]; 9]).unwrap().collect();
-        assert!(matches!(all[..], [Ok(_), Ok(_), Err(Error::AllBatchesHeld)]));
     }
 
     fn dropping_the_last_batch_does_not_wait_for_its_kernel() {

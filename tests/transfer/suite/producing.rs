@@ -48,6 +48,30 @@ driver_tests! {
         }
     }
 
+    fn a_producer_may_use_its_own_stager_on_any_thread() {
+        let rig = Rig::plain();
+        let (stager, data) = (Stager::with_threads(&rig.context, 3).unwrap(), bytes(1, 2 * MIB + 5));
+        let round_trip = || {
+            let (mut device, mut back) = (rig.stream.alloc_zeros(data.len())?, vec![0; data.len()]);
+            stager.upload(&rig.stream, &data, &mut device)?;
+            stager.download(&rig.other, &device, &mut back)?;
+            let mut points = rig.stream.alloc_zeros::<Point>(30_000)?;
+            stager.upload_with(&rig.stream, &mut points, |start, piece| {
+                (start..).zip(piece).for_each(|(at, to)| *to = point(0, at));
+                Ok::<_, Error>(())
+            })?;
+            assert!(back == data && rig.read(&points).into_iter().eq((0..30_000).map(|at| point(0, at))));
+            Ok::<_, Error>(())
+        };
+        let mut outer = rig.device(&[0u8; 200_000]);
+        let produce = |start, piece: &mut [u8]| {
+            piece.fill(5);
+            if start == 0 { std::thread::scope(|scope| scope.spawn(round_trip).join().unwrap()) } else { round_trip() }
+        };
+        stager.upload_with(&rig.stream, &mut outer, produce).unwrap();
+        assert!(rig.read(&outer) == [5; 200_000]);
+    }
+
     fn a_producer_may_use_another_context() {
         let (rig, foreign) = (Rig::plain(), CudaContext::new_non_primary(0, 0).unwrap());
         let (stream, stager) = (rig.context.default_stream(), Stager::with_threads(&rig.context, 1).unwrap());

@@ -49,7 +49,7 @@ impl Shared {
 
     fn work_on_one(&self) -> bool {
         let Some(piece) = self.claim() else { return false };
-        // SAFETY: the job was stored before this piece was allowed, and `Shift::drop`
+        // SAFETY: the job was stored before this piece was allowed, and `Scheduler::drop`
         // keeps it alive until the piece is marked as finished.
         let job = unsafe { &*self.job.load(Acquire) };
         if catch_unwind(AssertUnwindSafe(|| (job.work)((piece - job.first) as usize)))
@@ -83,26 +83,26 @@ impl Shared {
     }
 }
 
-pub struct Crew {
+pub struct ThreadPool {
     shared: Arc<Shared>,
     workers: Vec<thread::JoinHandle<()>>,
 }
 
-impl Crew {
+impl ThreadPool {
     pub fn new(workers: usize) -> Result<Self, Error> {
         let finished = (0..WINDOW).map(|_| AtomicU64::new(0)).collect();
-        let mut crew = Self {
+        let mut pool = Self {
             shared: Arc::new(Shared { finished, ..Shared::default() }),
             workers: Vec::new(),
         };
         for _ in 0..workers {
-            let shared = crew.shared.clone();
+            let shared = pool.shared.clone();
             let worker = thread::Builder::new()
                 .name("inflight-stage".into())
                 .spawn(move || shared.serve());
-            crew.workers.push(worker.map_err(|error| Error::NoThread(error.kind()))?);
+            pool.workers.push(worker.map_err(|error| Error::NoThread(error.kind()))?);
         }
-        Ok(crew)
+        Ok(pool)
     }
 
     /// Runs `lead`, which decides when each piece of `work` may be done. However `lead`
@@ -110,24 +110,24 @@ impl Crew {
     pub fn run<R>(
         &mut self,
         work: &(dyn Fn(usize) + Sync),
-        lead: impl FnOnce(&mut Shift) -> R,
+        lead: impl FnOnce(&mut Scheduler) -> R,
     ) -> R {
         let shared = &*self.shared;
         let job = Job { first: shared.allowed.0.load(Relaxed), work };
         shared.panicked.store(false, Relaxed);
         shared.job.store((&raw const job).cast_mut().cast(), Release);
-        let mut shift = Shift {
+        let mut scheduler = Scheduler {
             shared,
             first: job.first,
             allowed: 0,
             finished: 0,
             idle: Idle::default(),
         };
-        lead(&mut shift)
+        lead(&mut scheduler)
     }
 }
 
-impl Drop for Crew {
+impl Drop for ThreadPool {
     fn drop(&mut self) {
         *self.shared.stopping.lock().unwrap_or_else(PoisonError::into_inner) = true;
         self.shared.wake.notify_all();
@@ -139,7 +139,7 @@ impl Drop for Crew {
 }
 
 /// The caller's side of one job. Its pieces count from 0.
-pub struct Shift<'a> {
+pub struct Scheduler<'a> {
     shared: &'a Shared,
     first: u64,
     allowed: usize,
@@ -147,7 +147,7 @@ pub struct Shift<'a> {
     idle: Idle,
 }
 
-impl Shift<'_> {
+impl Scheduler<'_> {
     /// Lets the pieces before `count` be worked on.
     pub fn allow(&mut self, count: usize) {
         assert!(count <= self.finished + WINDOW);
@@ -191,7 +191,7 @@ impl Shift<'_> {
     }
 }
 
-impl Drop for Shift<'_> {
+impl Drop for Scheduler<'_> {
     /// Cancels the pieces that nobody has started, and waits for the rest.
     fn drop(&mut self) {
         while self.finished < self.allowed {

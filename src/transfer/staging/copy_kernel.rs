@@ -3,14 +3,15 @@
 
 use crate::transfer::Error;
 use crate::transfer::capture::Relaxed;
-use crate::transfer::order::{Direction, bind};
+use crate::transfer::context::bind;
+use crate::transfer::order::Direction;
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING;
 use cudarc::driver::{CudaContext, CudaStream, result, sys};
 use std::ffi::c_void;
 use std::ops::Range;
 use std::sync::Arc;
 
-const PTX: &str = concat!(include_str!("courier.ptx"), "\0");
+const PTX: &str = concat!(include_str!("copy_kernel.ptx"), "\0");
 
 /// As many as fit among a kernel's arguments, which the driver copies during the launch.
 const RUNS_PER_LAUNCH: usize = 248;
@@ -31,16 +32,16 @@ struct Run {
     bytes: u32,
 }
 
-pub struct Courier {
+pub struct CopyKernel {
     module: sys::CUmodule,
     kernel: sys::CUfunction,
     context: Arc<CudaContext>,
 }
 
 // SAFETY: any thread that has bound the context may use its handles.
-unsafe impl Send for Courier {}
+unsafe impl Send for CopyKernel {}
 
-impl Courier {
+impl CopyKernel {
     /// `None` if kernels cannot use the host's addresses, or the driver will not compile it.
     pub fn load(context: &Arc<CudaContext>) -> Option<Self> {
         let _relaxed = Relaxed::enter().ok()?;
@@ -53,12 +54,13 @@ impl Courier {
         bind(context).ok()?;
         // SAFETY: the text ends in a zero byte.
         let module = unsafe { result::module::load_data(PTX.as_ptr().cast()) }.ok()?;
-        let mut courier =
+        let mut copy_kernel =
             Self { module, kernel: std::ptr::null_mut(), context: context.clone() };
         // SAFETY: the module is loaded.
-        courier.kernel =
-            unsafe { result::module::get_function(module, c"carry".into()) }.ok()?;
-        Some(courier)
+        copy_kernel.kernel =
+            unsafe { result::module::get_function(module, c"copy_runs".into()) }
+                .ok()?;
+        Some(copy_kernel)
     }
 
     /// Queues a copy for each device address and range of the ring.
@@ -110,11 +112,11 @@ impl Courier {
     }
 }
 
-impl Drop for Courier {
+impl Drop for CopyKernel {
     fn drop(&mut self) {
         let _relaxed = Relaxed::enter();
         // A failure only leaks.
-        // SAFETY: the ring keeps its courier until every launch has ended.
+        // SAFETY: the ring keeps its copy kernel until every launch has ended.
         let _ = bind(&self.context)
             .and_then(|()| unsafe { result::module::unload(self.module) });
     }
