@@ -7,7 +7,6 @@ PyTorch's pool, which is warm, so no way allocates GPU memory for them from the 
 import json
 import os
 import resource
-import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -18,6 +17,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from harness import Arm, Recording, cores, sample
+from processes import Threaded, python_threads
 from tutorial import MIB
 from wire_speed import Slot, ring
 
@@ -33,14 +33,14 @@ LAYER = [
 ]
 
 
-def generate(path: str) -> Model:
+def generate(path: str, _: Recording) -> None:
     model = {
         f"{layer}.{name}": torch.randint(100, (ROWS, columns), device="cuda").to(dtype)
         for layer in range(LAYERS)
         for name, dtype, columns in LAYER
     }
     save_file(model, path)
-    return model
+    os.sync()
 
 
 def by_hand(path: str, piece: int) -> Model:
@@ -95,9 +95,47 @@ def bytes_from_disk() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_inblock * 512
 
 
-def cold(recording: Recording, path: str, arms: list[Arm], verify: Callable[[Model], bool]) -> None:
+def ways(path: str) -> list[Arm]:
+    rings, mapping = [ring(2, PIECE) for _ in range(min(16, cores()))], instanttensor.Backend.MMAP
+    pin_each = partial(by_hand, path, os.path.getsize(path))
+    pin_pieces = partial(by_hand, path, 16 * MIB)
+    read = partial(on_threads, path, python_threads(), rings)
+    reading = f"Read in pieces on {len(rings)} Python threads"
+    instant, everywhere = (
+        partial(instantly, path, mapping),
+        f"InstantTensor, MMAP, {cores()} threads",
+    )
+    return [
+        Arm("pageable_safetensors", "safetensors", "pageable", partial(load_file, path, "cuda")),
+        Arm("pageable_pin", "Mapped, pin_memory() on each", "pinning", pin_each),
+        Arm("pageable_pieces", "Mapped, pin_memory() on 16 MiB pieces", "pinning", pin_pieces),
+        Threaded("pageable_threads", reading, "pinning", read, 1),
+        Threaded("pageable_instant", "InstantTensor, MMAP", "pinning", partial(instant, None)),
+        Threaded("pageable_instant_all", everywhere, "pinning", partial(instant, cores())),
+    ]
+
+
+def checker(path: str) -> Callable[[Model], bool]:
+    expected = load_file(path, "cuda")
+    return lambda model: all(torch.equal(model[name], one) for name, one in expected.items())
+
+
+def cached(path: str, recording: Recording) -> None:
+    title, size = "PyTorch: time to load a file that the system has cached", os.path.getsize(path)
+    recording.compare(
+        "cached_2GB", title, size, ways(path), checker(path), patience=1, settled=True
+    )
+
+
+def cold(path: str, recording: Recording) -> None:
     """Keeps only the loads for which the system really read the disk."""
-    size, samples = os.path.getsize(path), {}
+    (plain, pin_each, _, read, mapped, _), verify = ways(path), checker(path)
+    # InstantTensor's default passes the cache by, which is meant for this case. Its MMAP
+    # keeps the file mapped for good, and so cached, and has to come last.
+    default = partial(instantly, path, None, None)
+    direct = Arm("pageable_direct", "InstantTensor, default", "pinning", default)
+    arms, size, samples = [plain, pin_each, read, direct, mapped], os.path.getsize(path), {}
+    pin_each.work()
     for arm in arms:
         torch.set_num_threads(arm.threads or cores())
         before = bytes_from_disk()
@@ -112,63 +150,3 @@ def cold(recording: Recording, path: str, arms: list[Arm], verify: Callable[[Mod
     if kept := [arm for arm in arms if arm.name in samples]:
         title = "PyTorch: time to load it from the disk, once each"
         recording.keep("cold_2GB", title, size, kept, samples)
-
-
-def measure(recording: Recording, pool: ThreadPoolExecutor) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        path, mapping = f"{folder}/model.safetensors", instanttensor.Backend.MMAP
-        expected, size = generate(path), os.path.getsize(path)
-        os.sync()
-        rings = [ring(2, PIECE) for _ in range(min(16, cores()))]
-
-        def verify(model: Model) -> bool:
-            return all(torch.equal(model[name], tensor) for name, tensor in expected.items())
-
-        arms = [
-            Arm(
-                "pageable_safetensors", "safetensors", "pageable", partial(load_file, path, "cuda")
-            ),
-            Arm(
-                "pageable_pin",
-                "Mapped, pin_memory() on each",
-                "pinning",
-                partial(by_hand, path, size),
-            ),
-            Arm(
-                "pageable_threads",
-                f"Read in pieces on {len(rings)} Python threads",
-                "pinning",
-                partial(on_threads, path, pool, rings),
-                1,
-            ),
-            Arm(
-                "pageable_pieces",
-                "Mapped, pin_memory() on 16 MiB pieces",
-                "pinning",
-                partial(by_hand, path, 16 * MIB),
-            ),
-            Arm(
-                "pageable_instant",
-                "InstantTensor, MMAP",
-                "pinning",
-                partial(instantly, path, mapping, None),
-            ),
-            Arm(
-                "pageable_instant_all",
-                f"InstantTensor, MMAP, {cores()} threads",
-                "pinning",
-                partial(instantly, path, mapping, cores()),
-            ),
-        ]
-        # InstantTensor's default passes the cache by, which is meant for this case. Its MMAP
-        # keeps the file mapped for good, and so cached, and has to come last.
-        direct = Arm(
-            "pageable_direct",
-            "InstantTensor, default",
-            "pinning",
-            partial(instantly, path, None, None),
-        )
-        arms[1].work()
-        cold(recording, path, [*arms[:3], direct, arms[4]], verify)
-        title = "PyTorch: time to load a file that the system has cached"
-        recording.compare("cached_2GB", title, size, arms, verify, patience=1, settled=True)

@@ -1,40 +1,31 @@
 """Measures the book's workloads in PyTorch, and writes pytorch.json."""
 
-from concurrent.futures import ThreadPoolExecutor
-
-import tensordict
-import torch
-
+import leads
 import lessons
-import load_model
 import loaders
 import send_less
 import symptoms
 import tutorial
-import wire_speed
-from harness import Recording, cores, folder_to_fill
+from harness import Recording, folder_to_fill
+from processes import measure
 
 
 def main() -> None:
-    folder = folder_to_fill(__doc__)
-    recording = Recording()
+    folder, recording = folder_to_fill(__doc__), Recording()
     lessons.run(recording)
-    symptoms.measure(recording)
-    loaders.measure(recording)
-    tutorial.one_tensor(recording)
-    tutorial.gibibyte(recording)
-    tutorial.small_tensors(recording)
-    large = [torch.rand(1_000_000) for _ in range(1000)]
-    tutorial.synergies(recording, large)
-    tutorial.tensordict(recording, large)
-    # Each Python thread copies alone, or together they would start far more threads than cores.
-    with ThreadPoolExecutor(cores(), initializer=torch.set_num_threads, initargs=(1,)) as pool:
-        wire_speed.measure(recording, large, pool)
-        send_less.measure(recording, large, pool)
-        load_model.measure(recording, pool)
-
-    versions = f"PyTorch {torch.__version__} and TensorDict {tensordict.__version__}"
-    recording.write(folder, "pytorch", versions)
+    for workload in [
+        symptoms.measure,
+        loaders.measure,
+        tutorial.one_tensor,
+        tutorial.gibibyte,
+        tutorial.small_tensors,
+        tutorial.synergies,
+        tutorial.tensordict,
+        send_less.where_types_change,
+    ]:
+        measure(recording, workload)
+    leads.measure_all(recording, from_disk=True)
+    recording.write(folder, "pytorch", leads.VERSIONS)
 
 
 if __name__ == "__main__":

@@ -1,17 +1,17 @@
 """The best ways that we know to get ordinary f32 to the GPU as bf16."""
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import torch
-from torch import Tensor
 
 from harness import Arm, Recording, cores
-from tutorial import MIB
+from processes import Threaded, python_threads
+from tutorial import MIB, one_gibibyte
 from wire_speed import Parcel, Slot, ring, send
 
 
-def narrowing(recording: Recording, floats: Tensor, pool: ThreadPoolExecutor) -> None:
+def narrowing(recording: Recording) -> None:
+    floats, pool = one_gibibyte(), python_threads()
     expected = floats.cuda().bfloat16()
     device = torch.empty_like(expected)
 
@@ -57,7 +57,9 @@ def narrowing(recording: Recording, floats: Tensor, pool: ThreadPoolExecutor) ->
     rings = [slots_of(2, 4) for _ in shares]
     label = f"Into rings on {threads} Python threads"
     arms.append(
-        Arm("pageable_threads", label, "pinning", lambda: list(pool.map(send, shares, rings)), 1)
+        Threaded(
+            "pageable_threads", label, "pinning", lambda: list(pool.map(send, shares, rings)), 1
+        )
     )
     recording.compare(
         "bf16_1GiB",
@@ -85,8 +87,3 @@ def where_types_change(recording: Recording) -> None:
         "holds" if spare[False] == 0 and spare[True] >= images.nbytes else "fails",
         f"temporary bytes on the GPU: {spare[False]} blocking, {spare[True]} non-blocking",
     )
-
-
-def measure(recording: Recording, large: list[Tensor], pool: ThreadPoolExecutor) -> None:
-    where_types_change(recording)
-    narrowing(recording, torch.cat(large[:269])[: 256 * MIB], pool)

@@ -12,6 +12,16 @@ from harness import Arm, Recording, cores
 MIB = 1 << 20
 
 
+def buffers(count: int, length: int = 1_000_000) -> list[Tensor]:
+    """No two are alike. Adding is many times as fast as drawing each afresh."""
+    first = torch.rand(length)
+    return [first + index for index in range(count)]
+
+
+def one_gibibyte() -> Tensor:
+    return torch.cat(buffers(256, MIB))
+
+
 def equals(expected: list[Tensor]) -> Callable[[Iterable[Tensor]], bool]:
     on_gpu = [tensor.cuda() for tensor in expected]
     return lambda found: all(torch.equal(a.cuda(), b) for a, b in zip(found, on_gpu, strict=True))
@@ -67,7 +77,8 @@ def small_tensors(recording: Recording) -> None:
     recording.claim_slower("non_blocking_is_faster", statement, times["each"], times["once"])
 
 
-def synergies(recording: Recording, tensors: list[Tensor]) -> None:
+def synergies(recording: Recording) -> None:
+    tensors = buffers(1000)
     pinned = [tensor.pin_memory() for tensor in tensors]
     ways = [
         ("pageable", "Pageable", "pageable", partial(send, tensors)),
@@ -89,7 +100,8 @@ def synergies(recording: Recording, tensors: list[Tensor]) -> None:
     )
 
 
-def tensordict(recording: Recording, tensors: list[Tensor]) -> None:
+def tensordict(recording: Recording) -> None:
+    tensors = buffers(1000)
     keys = [str(index) for index in range(len(tensors))]
     batch = TensorDict(dict(zip(keys, tensors, strict=True)))
 

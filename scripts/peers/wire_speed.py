@@ -5,7 +5,6 @@ As in the Rust example, destinations and staging buffers exist before the clock 
 
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import cycle
 
@@ -14,8 +13,9 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from harness import Arm, Recording, cores
+from processes import Threaded, Workload, python_threads
+from tutorial import MIB, buffers, one_gibibyte
 
-MIB = 1 << 20
 # Host tensors that travel in one copy, and their place on the device.
 Parcel = tuple[list[Tensor], Tensor]
 Slot = tuple[Tensor, torch.cuda.Event]
@@ -65,7 +65,6 @@ def pipelines(
     move: Callable[[list[Parcel], list[Slot]], None],
     hosts: list[Tensor],
     device: Tensor,
-    pool: ThreadPoolExecutor,
 ) -> list[Arm]:
     """Rings that are filled by PyTorch's threads, and rings on Python threads."""
     arms = []
@@ -77,13 +76,13 @@ def pipelines(
     if large:
         everything, threads = parcels(hosts, device, 4 * MIB), min(16, cores())
         shares = [everything[start::threads] for start in range(threads)]
-        rings = [ring(2, 4 * MIB) for _ in shares]
+        rings, pool = [ring(2, 4 * MIB) for _ in shares], python_threads()
 
         def on_threads() -> None:
             list(pool.map(move, shares, rings))
 
         label = f"Pipelined on {threads} Python threads"
-        arms.append(Arm("pageable_threads", label, "pinning", on_threads, threads=1))
+        arms.append(Threaded("pageable_threads", label, "pinning", on_threads, threads=1))
     else:
         for threads in [1, 4]:
             label = f"One staging buffer, set_num_threads({threads})"
@@ -102,7 +101,7 @@ def copy_each(sources: list[Tensor], destinations: list[Tensor]) -> None:
         destination.copy_(source, non_blocking=True)
 
 
-def upload_arms(hosts: list[Tensor], device: Tensor, pool: ThreadPoolExecutor) -> list[Arm]:
+def upload_arms(hosts: list[Tensor], device: Tensor) -> list[Arm]:
     places = list(device.split(len(hosts[0])))
     arms = [
         Arm("pageable_copy", "copy_()", "pageable", partial(copy_each, hosts, places)),
@@ -119,30 +118,32 @@ def upload_arms(hosts: list[Tensor], device: Tensor, pool: ThreadPoolExecutor) -
         arms.append(
             Arm(f"pageable_pieces_{size}", label, "pinning", partial(pin_and_send, *pieces))
         )
-    return arms + pipelines(send, hosts, device, pool)
+    return arms + pipelines(send, hosts, device)
 
 
-def upload(recording: Recording, name: str, hosts: list[Tensor], pool: ThreadPoolExecutor) -> None:
+def upload(name: str, make: Callable[[], list[Tensor]], recording: Recording) -> None:
+    hosts = make()
     expected = torch.cat([host.cuda() for host in hosts])
-    device, arms = torch.empty_like(expected), []
+    device, arms = torch.empty_like(expected), list[Arm]()
     batch = TensorDict({str(index): host for index, host in enumerate(hosts)})
     for threads in [0, 4] if len(hosts) > 1 else []:
         work = partial(batch.to, "cuda", non_blocking_pin=True, num_threads=threads)
         label = f"TensorDict, num_threads={threads}"
-        arms.append(Arm(f"pageable_tensordict_{threads}", label, "pinning", work))
+        arms.append(Threaded(f"pageable_tensordict_{threads}", label, "pinning", work))
 
     def verify(moved: TensorDict | None) -> bool:
         found = device if moved is None else torch.cat([moved[str(i)] for i in range(len(hosts))])
         return bool(torch.equal(found, expected))
 
-    arms, title = upload_arms(hosts, device, pool) + arms, f"PyTorch: {name}"
+    arms, title = upload_arms(hosts, device) + arms, f"PyTorch: {name}"
     recording.compare(
         name, title, device.nbytes, arms, verify, wipe=device.zero_, patience=1, settled=True
     )
 
 
-def upload_cold(recording: Recording, batches: list[Tensor]) -> None:
+def upload_cold(recording: Recording) -> None:
     """Each run takes the next of many batches, which no cache still holds, after a pause."""
+    batches = list(torch.cat(buffers(309)).split(256 * 3 * 224 * 224 // 4)[:32])
     device = torch.empty_like(batches[0], device="cuda")
     turns, turn = cycle(range(len(batches))), 0
     slots = {size: ring(4, size * MIB) for size in [2, 4, 8]}
@@ -188,7 +189,8 @@ def upload_cold(recording: Recording, batches: list[Tensor]) -> None:
     )
 
 
-def upload_each(recording: Recording, hosts: list[Tensor]) -> None:
+def upload_each(recording: Recording) -> None:
+    hosts = buffers(1000, 1000)
     devices = [torch.empty_like(host, device="cuda") for host in hosts]
     expected = torch.cat(hosts).cuda()
     pinned, landing = torch.empty(len(expected), pin_memory=True), torch.empty_like(expected)
@@ -223,7 +225,8 @@ def upload_each(recording: Recording, hosts: list[Tensor]) -> None:
     )
 
 
-def download(recording: Recording, name: str, data: list[Tensor], pool: ThreadPoolExecutor) -> None:
+def download(recording: Recording) -> None:
+    name, data = "download_100x4MB", buffers(100)
     device, hosts = torch.cat(data).cuda(), [torch.zeros_like(tensor) for tensor in data]
     places = list(device.split(len(hosts[0])))
     # With a slot for every buffer, all are queued before the first is copied out.
@@ -235,7 +238,7 @@ def download(recording: Recording, name: str, data: list[Tensor], pool: ThreadPo
         [
             Arm("pageable_copy", "copy_()", "pageable", partial(copy_each, places, hosts)),
             Arm("pageable_queued", "All queued, then copied out in turn", "pinning", queue_all),
-            *pipelines(fetch, hosts, device, pool),
+            *pipelines(fetch, hosts, device),
         ],
         lambda _: all(map(torch.equal, hosts, data)),
         wipe=lambda: [host.zero_() for host in hosts],
@@ -244,13 +247,18 @@ def download(recording: Recording, name: str, data: list[Tensor], pool: ThreadPo
     )
 
 
-def measure(recording: Recording, large: list[Tensor], pool: ThreadPoolExecutor) -> None:
-    small = [torch.rand(1000) for _ in range(1000)]
-    upload(recording, "upload_1x4MB", large[:1], pool)
-    upload(recording, "upload_1000x4KB", small, pool)
-    upload(recording, "upload_100x4MB", large[:100], pool)
-    upload(recording, "upload_1000x4MB", large, pool)
-    upload(recording, "upload_1x1GiB", [torch.cat(large[:269])[: 256 * MIB]], pool)
-    download(recording, "download_100x4MB", large[:100], pool)
-    upload_each(recording, small)
-    upload_cold(recording, list(torch.cat(large[:309]).split(256 * 3 * 224 * 224 // 4)[:32]))
+def whole() -> list[Tensor]:
+    return [one_gibibyte()]
+
+
+# Each with whether it has arms that are `Threaded`.
+WORKLOADS: list[tuple[Workload, bool]] = [
+    (partial(upload, "upload_1x4MB", partial(buffers, 1)), False),
+    (partial(upload, "upload_1000x4KB", partial(buffers, 1000, 1000)), True),
+    (partial(upload, "upload_100x4MB", partial(buffers, 100)), True),
+    (partial(upload, "upload_1000x4MB", partial(buffers, 1000)), True),
+    (partial(upload, "upload_1x1GiB", whole), True),
+    (download, True),
+    (upload_each, False),
+    (upload_cold, False),
+]

@@ -56,6 +56,9 @@ enum Task {
         /// Replace the second run, which the book compares with the reference
         #[arg(long)]
         second: bool,
+        /// Replace the third run, which every lead over PyTorch needs
+        #[arg(long, conflicts_with = "second")]
+        third: bool,
     },
     /// List every stale recording as pending, so that the book builds; needs no GPU
     Pending,
@@ -87,11 +90,12 @@ fn run(task: Task) -> Result<()> {
         }
         Task::Figures { check: true } => figures::check(&Project::load(&root)?),
         Task::Figures { check: false } => figures::redraw(&Project::load(&root)?),
-        Task::Record { names, from, second } => {
-            let adopt = if second { record::adopt_as_second } else { record::adopt };
+        Task::Record { names, from, second, third } => {
+            let run =
+                (second || third).then_some(project::OTHER_RUNS[usize::from(third)]);
             match from {
-                Some(folder) => adopt(&root, &folder, &names),
-                None => record::measure(&root, &names, adopt),
+                Some(folder) => record::adopt(&root, &folder, &names, run),
+                None => record::measure(&root, &names, run),
             }
         }
         Task::Pending => Project::load(&root)?.mark_stale_as_pending(),

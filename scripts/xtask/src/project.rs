@@ -12,7 +12,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 pub const RECORDINGS: &str = "assets/recordings";
-pub const SECOND_RUN: &str = "assets/recordings/second";
+/// Runs on other hosts, by their folders below the recordings. The third needs only the leads.
+pub const OTHER_RUNS: [&str; 2] = ["second", "third"];
 pub const PENDING: &str = "assets/recordings/pending.txt";
 
 pub struct Project {
@@ -24,8 +25,8 @@ pub struct Project {
     /// Each of the reader's files that cannot be shown, and why.
     pub skipped: Vec<(String, String)>,
     pub pending: BTreeSet<String>,
-    /// Read only when a page shows it, so that a damaged one can still be replaced.
-    second_run: OnceCell<Recordings>,
+    /// Each is read only when a page shows it, so that a damaged one can still be replaced.
+    other_runs: [OnceCell<Recordings>; 2],
 }
 
 pub fn find_root() -> Result<PathBuf> {
@@ -150,7 +151,7 @@ impl Project {
             results,
             skipped: Vec::new(),
             pending,
-            second_run: OnceCell::new(),
+            other_runs: Default::default(),
         })
     }
 
@@ -158,20 +159,22 @@ impl Project {
         &self.results[0].recordings
     }
 
-    /// Whatever of the second run was measured by the same code as the reference.
-    pub fn second_run(&self) -> Result<&Recordings> {
-        if let Some(read) = self.second_run.get() {
+    /// Whatever of that one of `OTHER_RUNS` was measured by the same code as the reference.
+    pub fn other_run(&self, which: usize) -> Result<&Recordings> {
+        if let Some(read) = self.other_runs[which].get() {
             return Ok(read);
         }
-        let reference = self.recordings();
-        let Folder { machines, skipped } = Folder::read(
-            &self.root.join(SECOND_RUN),
-            |name| reference.contains_key(name),
-            reference,
-        )
-        .context(SECOND_RUN)?;
+        let (reference, folder) =
+            (self.recordings(), format!("{RECORDINGS}/{}", OTHER_RUNS[which]));
+        let Folder { machines, skipped } = match self.root.join(&folder) {
+            path if path.exists() => {
+                Folder::read(&path, |name| reference.contains_key(name), reference)
+                    .context(folder.clone())?
+            }
+            _ => Folder::default(),
+        };
         let problem = |(file, cause)| {
-            format!("{SECOND_RUN}/{file}: {cause}. Restore it from git, or delete it")
+            format!("{folder}/{file}: {cause}. Restore it from git, or delete it")
         };
         refuse_any(skipped.into_iter().map(problem).collect())?;
         let current = |(name, second): &(String, Recording)| {
@@ -180,6 +183,6 @@ impl Project {
                 .is_some_and(|first| first.fingerprint == second.fingerprint)
         };
         let recordings = machines.into_iter().flatten().filter(current).collect();
-        Ok(self.second_run.get_or_init(|| recordings))
+        Ok(self.other_runs[which].get_or_init(|| recordings))
     }
 }

@@ -1,8 +1,6 @@
 //! Replaces reference recordings: all of those offered, or none.
 
-use crate::project::{
-    self, PENDING, Project, RECORDINGS, SECOND_RUN, files_in, pending_name,
-};
+use crate::project::{self, PENDING, Project, RECORDINGS, files_in, pending_name};
 use crate::traces::{self, TRACES};
 use crate::{figures, readme, refuse_any, say, scripts};
 use anyhow::{Context, Result, ensure};
@@ -12,9 +10,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 
-type Adopt = fn(&Path, &Path, &[String]) -> Result<()>;
-
-pub fn measure(root: &Path, names: &[String], adopt: Adopt) -> Result<()> {
+pub fn measure(root: &Path, names: &[String], run_name: Option<&str>) -> Result<()> {
     let known = project::fingerprints(root)?;
     require_known(names, &known)?;
     // Kept afterwards, so that a refusal does not throw the measurements away.
@@ -63,7 +59,7 @@ pub fn measure(root: &Path, names: &[String], adopt: Adopt) -> Result<()> {
             ));
         }
     }
-    adopt(root, &folder, names)?;
+    adopt(root, &folder, names, run_name)?;
     Ok(std::fs::remove_dir_all(folder)?)
 }
 
@@ -72,7 +68,20 @@ fn require_known(names: &[String], known: &BTreeMap<String, String>) -> Result<(
     refuse_any(unknown.map(|name| format!("no example is named {name:?}")).collect())
 }
 
-pub fn adopt(root: &Path, folder: &Path, names: &[String]) -> Result<()> {
+/// As the reference, or as the other run of that name.
+pub fn adopt(
+    root: &Path,
+    folder: &Path,
+    names: &[String],
+    run: Option<&str>,
+) -> Result<()> {
+    match run {
+        Some(run) => adopt_as_other_run(root, folder, names, run),
+        None => adopt_as_reference(root, folder, names),
+    }
+}
+
+fn adopt_as_reference(root: &Path, folder: &Path, names: &[String]) -> Result<()> {
     let offered = read_offered(root, folder, names).context("nothing was changed")?;
     let mut files = Vec::new();
     for (name, recording) in &offered {
@@ -133,7 +142,12 @@ pub fn adopt(root: &Path, folder: &Path, names: &[String]) -> Result<()> {
     Ok(())
 }
 
-pub fn adopt_as_second(root: &Path, folder: &Path, names: &[String]) -> Result<()> {
+fn adopt_as_other_run(
+    root: &Path,
+    folder: &Path,
+    names: &[String],
+    run: &str,
+) -> Result<()> {
     let mut offered =
         read_offered(root, folder, names).context("nothing was changed")?;
     if offered.remove(TRACES).is_some() {
@@ -142,16 +156,16 @@ pub fn adopt_as_second(root: &Path, folder: &Path, names: &[String]) -> Result<(
     let mut files = Vec::new();
     for (name, recording) in &offered {
         files.push((
-            root.join(format!("{SECOND_RUN}/{name}.json")),
+            root.join(format!("{RECORDINGS}/{run}/{name}.json")),
             recording.to_json(),
         ));
     }
     file::write_all(&files)?;
     say(&format!(
-        "Adopted as the second run: {}.",
+        "Adopted as the {run} run: {}.",
         Vec::from_iter(offered.into_keys()).join(", ")
     ));
-    Ok(())
+    Project::load(root).map_or(Ok(()), |project| readme::renew(&project))
 }
 
 fn is_reference(root: &Path, offered: &Recording) -> bool {

@@ -29,7 +29,7 @@ const UNRECORDED: &str = "<span class=\"unrecorded\">[not yet recorded]</span>";
 const ANSWER: &str = "<details class=\"answer\">";
 
 /// Text that begins like a directive of one of these names is a slip.
-const NAMES: [&str; 23] = [
+const NAMES: [&str; 24] = [
     "advice",
     "assume",
     "checkout",
@@ -39,6 +39,7 @@ const NAMES: [&str; 23] = [
     "figure",
     "include",
     "lab",
+    "lead",
     "lesson",
     "listing",
     "play",
@@ -319,6 +320,9 @@ impl<'a> Page<'a> {
             }
             ("second_run", [example, id, caption]) => {
                 self.figure_twice(example, id, caption)?
+            }
+            ("lead", [example, above, below, bounds @ ..]) => {
+                self.lead(example, [above, below], bounds)?
             }
             ("advice", []) => self.advice(),
             ("trace", [name]) => self.trace_link(name)?,

@@ -74,7 +74,7 @@ impl Page<'_> {
             let (example, name) = owner(example, operand);
             Ok::<_, anyhow::Error>((self.recording(example)?, name))
         };
-        ratio_of(side(above)?, side(below)?, bounds)
+        Ok(measured(&units::ratio(ratio_of(side(above)?, side(below)?, bounds)?)))
     }
 }
 
@@ -88,7 +88,7 @@ pub(super) fn ratio_of(
     (upper, above): (&Recording, &str),
     (lower, below): (&Recording, &str),
     bounds: &[&str],
-) -> Result<String> {
+) -> Result<f64> {
     let (numerator, unit) = number(upper, above, &[])?;
     let (denominator, other_unit) = number(lower, below, &[])?;
     ensure!(
@@ -108,10 +108,10 @@ pub(super) fn ratio_of(
         "the prose assumes that {above} / {below} is {}, but it is {ratio:.3}. Rewrite the prose",
         bounds.join(" ")
     );
-    Ok(measured(&units::ratio(ratio)))
+    Ok(ratio)
 }
 
-fn measured(text: &str) -> String {
+pub(super) fn measured(text: &str) -> String {
     format!("<span class=\"measured\">{}</span>", escape(text))
 }
 

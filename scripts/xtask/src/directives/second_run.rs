@@ -1,12 +1,12 @@
-//! Directives that show how far the results repeat, from a second run of the same code.
+//! Directives that show how far the results repeat, from other runs of the same code.
 
-use super::numbers::{owner, ratio_of};
+use super::numbers::{measured, owner, ratio_of};
 use super::{Page, UNRECORDED};
 use anyhow::Result;
 use inflight::recording::folder::Recordings;
 use inflight::render::html::{self, badge};
 use inflight::render::side::Side;
-use inflight::render::{distinct, escape};
+use inflight::render::{distinct, escape, units};
 
 /// Stands where a comparison would, so that recording the reference again never stops a build.
 fn not_repeated(examples: &[&str]) -> String {
@@ -28,10 +28,24 @@ fn made_on(run: &Recordings) -> String {
     escape(&format!("{}, {when}", gpus.join(" and ")))
 }
 
+/// `None` if the run lacks either recording.
+fn ratio_in(
+    run: &Recordings,
+    example: &str,
+    operands: [&str; 2],
+    bounds: &[&str],
+) -> Result<Option<f64>> {
+    let [above, below] = operands.map(|operand| {
+        let (example, name) = owner(example, operand);
+        Some((run.get(example)?, name))
+    });
+    above.zip(below).map(|(above, below)| ratio_of(above, below, bounds)).transpose()
+}
+
 impl Page<'_> {
     /// Every claim whose verdict was not the same twice.
     pub(super) fn changed_verdicts(&self) -> Result<String> {
-        let (first, second) = (self.project.recordings(), self.project.second_run()?);
+        let (first, second) = (self.project.recordings(), self.project.other_run(0)?);
         let (mut compared, mut rows) = (0, Vec::new());
         for (example, again) in second {
             for claim in &first[example].claims {
@@ -70,15 +84,31 @@ impl Page<'_> {
     ) -> Result<String> {
         // A wrong name is an error even where there is no second run.
         self.ratio(example, operands[0], operands[1], &[])?;
-        let second = self.project.second_run()?;
-        let sides = operands.map(|operand| {
-            let (example, name) = owner(example, operand);
-            Some((second.get(example)?, name))
-        });
-        match sides {
-            [Some(above), Some(below)] => ratio_of(above, below, bounds),
-            _ => Ok(UNRECORDED.into()),
+        let ratio = ratio_in(self.project.other_run(0)?, example, operands, bounds)?;
+        Ok(ratio.map_or(UNRECORDED.into(), |ratio| measured(&units::ratio(ratio))))
+    }
+
+    /// The least and the most that a ratio was on three hosts. The bounds are for the least.
+    pub(super) fn lead(
+        &mut self,
+        example: &str,
+        operands: [&str; 2],
+        bounds: &[&str],
+    ) -> Result<String> {
+        self.ratio(example, operands[0], operands[1], &[])?;
+        let (project, mut all) = (self.project, Vec::new());
+        for run in [project.recordings(), project.other_run(0)?, project.other_run(1)?]
+        {
+            let Some(ratio) = ratio_in(run, example, operands, &[])? else {
+                return Ok(UNRECORDED.into());
+            };
+            all.push((ratio, run));
         }
+        all.sort_by(|a, b| a.0.total_cmp(&b.0));
+        ratio_in(all[0].1, example, operands, bounds)?;
+        let [least, most] =
+            [all[0].0, all[2].0].map(|ratio| measured(&units::ratio(ratio)));
+        Ok(format!("{least} (up to {most})"))
     }
 
     pub(super) fn figure_twice(
@@ -88,7 +118,7 @@ impl Page<'_> {
         caption: &str,
     ) -> Result<String> {
         let (sides, figure) = self.figure(example, id)?;
-        let Some(recording) = self.project.second_run()?.get(example) else {
+        let Some(recording) = self.project.other_run(0)?.get(example) else {
             return Ok(not_repeated(&[example]));
         };
         let both = [sides[0], Side { name: "Second run", recording, edited: false }];

@@ -159,3 +159,19 @@ fn the_server_says_which_folder_it_read_and_what_it_found() {
             .ends_with("mien, which does not exist yet: none.")
     );
 }
+
+#[test]
+fn a_lead_is_the_smallest_of_three_hosts_and_is_not_given_on_fewer() {
+    let toy = Toy::new();
+    toy.says("{{#lead demo times/slow times/fast above 1}}");
+    for (run, slow) in [("second", 1200), ("third", 7770)] {
+        assert!(toy.page().contains("[not yet recorded]"));
+        let mut recording = toy.recording("demo");
+        recording["series"][0]["samples_ns"] = json!([slow]);
+        toy.write("made/demo.json", &recording.to_string());
+        toy.passes(&format!("record --{run} --from made"));
+    }
+    assert!(toy.page().contains("1.20×</span> (up to <span class=\"measured\">7.77×"));
+    toy.says("{{#lead demo times/slow times/fast above 2}}")
+        .fails("book", &["but it is 1.200"]);
+}
