@@ -48,7 +48,7 @@ pub fn figure_under(
     let shown: Vec<Side> =
         showing(sides, figure).iter().map(|(side, _)| *side).collect();
     format!(
-        "<figure class=\"chart\" id=\"{prefix}-{}-{}\" data-live>{}{}<figcaption>{caption} \
+        "<figure data-live class=\"chart\" id=\"{prefix}-{}-{}\">{}{}<figcaption>{caption} \
          <span class=\"provenance\">{}</span><details><summary>The numbers</summary>{}\
          </details></figcaption></figure>",
         sides.first().map_or("", |side| &side.recording.example),
@@ -229,7 +229,7 @@ pub fn verdicts(sides: &[Side], telling: &Telling) -> String {
         format!("<li id=\"{anchor}\">{content}</li>")
     };
     format!(
-        "<div class=\"verdicts\" data-live><ul>{}</ul><p class=\"provenance\">{}</p></div>",
+        "<div data-live class=\"verdicts\"><ul>{}</ul><p class=\"provenance\">{}</p></div>",
         claims(sides).into_iter().map(item).collect::<String>(),
         provenance(sides),
     )

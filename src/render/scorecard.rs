@@ -56,7 +56,7 @@ pub fn scorecard(
     let tallies: String = all.iter().map(|one| tally(all, one, examples)).collect();
     let crowded = if all.len() > 2 { " data-crowded" } else { "" };
     format!(
-        "<div class=\"scorecard\"{crowded} data-live><ul>{tallies}</ul>{tables}</div>"
+        "<div data-live class=\"scorecard\"{crowded}><ul>{tallies}</ul>{tables}</div>"
     )
 }
 

@@ -23,9 +23,12 @@ async function serve(faults) {
   const env = { ...process.env, LD_LIBRARY_PATH: scratch, FAKE_CUDA: faults, INFLIGHT_SKIP_CORE_CHECK: "1" };
   const server = spawn("cargo", ["xtask", "serve", "--port", "0", "--results", results], { cwd: root, env, stdio: ["ignore", "ignore", "pipe"] });
   let said = "";
-  const port = await new Promise((found, failed) => {
+  const [, port, token] = await new Promise((found, failed) => {
     server.on("exit", () => failed(new Error(said)));
-    server.stderr.on("data", (text) => /http:\/\/127\.0\.0\.1:(\d+)\//.test((said += text)) && found(/:(\d+)\//.exec(said)[1]));
+    server.stderr.on("data", (text) => {
+      const address = /http:\/\/127\.0\.0\.1:(\d+)\/\?token=(\w{32})/.exec((said += text));
+      if (address) found(address);
+    });
   });
   const tunnel = createServer((near) => {
     const far = connect(port, "127.0.0.1");
@@ -38,7 +41,7 @@ async function serve(faults) {
     await once(server, "exit");
     rmSync(results, { recursive: true });
   };
-  return { url: (name) => `http://127.0.0.1:${tunnel.address().port}/${name}`, stop };
+  return { url: (name) => `http://127.0.0.1:${tunnel.address().port}/${name}`, token, stop };
 }
 
 /** Stands in for a reader's whole run: the reference, as if on a slower host. */
@@ -59,12 +62,13 @@ after(async () => {
 });
 
 async function visit(t, faults, name, options = {}) {
-  const { url, stop } = await serve(faults);
+  const { url, token, stop } = await serve(faults);
   const { page, errors } = await watchedPage(browser, options);
   t.after(() => page.close().then(stop));
   page.setDefaultTimeout(timeout);
-  await open(page, url(name));
-  return { page, errors, url };
+  await open(page, url(`${name}?token=${token}`));
+  assert.equal(page.url(), url(name));
+  return { page, errors, url, token };
 }
 
 test("with no GPU, paging runs from its button, and its figure gains your machine in place", async (t) => {
@@ -107,9 +111,12 @@ test("the lab runs its program", async (t) => {
 });
 
 test("a double click starts one run, which a second tab waits for and any page can stop", async (t) => {
-  const { page, errors, url } = await visit(t, "init_seconds=3600", "lab.html");
+  const { page, errors, url, token } = await visit(t, "init_seconds=3600", "lab.html");
   const { page: tab } = await watchedPage(browser, {});
   await open(tab, url("pinning.html"));
+  await tab.getByRole("button", { name: "Run", exact: true }).click();
+  await tab.locator(".run-status", { hasText: "It ends in a token" }).waitFor();
+  await open(tab, url(`pinning.html?token=${token}`));
   await page.getByRole("button", { name: "Run", exact: true }).dblclick({ delay: 100 });
   await page.locator("pre.live", { hasText: "Running" }).waitFor();
   await tab.getByRole("button", { name: "Run", exact: true }).click();

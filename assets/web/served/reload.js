@@ -1,8 +1,9 @@
 // Under `cargo xtask serve`: reloads after an edit, replaces figures and verdicts in place after
-// a run, and shows why a rebuild failed.
+// a run, and says when a rebuild is due or has failed.
 /* global Dom */
 (() => {
   const banner = Dom.html("pre", { class: "build-error", role: "alert", tabindex: 0 });
+  const busy = Dom.html("p", { class: "notice rebuilding", role: "status" }, "The sources have changed. This page will reload when the book has been built again, after any run has ended.");
   /** @param {Document} page */
   const versionOf = (page) => page.getElementById("inflight-server")?.dataset ?? {};
   let version = versionOf(document);
@@ -21,10 +22,12 @@
 
   async function poll() {
     const response = await fetch("/__inflight/status");
-    /** @type {{build: number, results: number, error: string | null}} */
-    const { build, results, error } = await response.json();
+    /** @type {{build: number, results: number, rebuilding: boolean, error: string | null}} */
+    const { build, results, rebuilding, error } = await response.json();
     if (String(build) !== version.build) location.reload();
     else if (String(results) !== version.results) await refresh();
+    if (!rebuilding) busy.remove();
+    else if (!busy.isConnected) document.body.append(busy);
     if (error === null) {
       banner.remove();
     } else if (!banner.isConnected || !banner.textContent?.endsWith(error)) {
@@ -36,7 +39,7 @@
   /** A stopped server may come back, so keep asking, but less often. */
   function pollForever() {
     poll().then(
-      () => setTimeout(pollForever, 700),
+      () => setTimeout(pollForever, 400),
       () => setTimeout(pollForever, 5000),
     );
   }

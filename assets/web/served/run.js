@@ -9,7 +9,18 @@
 
 (() => {
   const { html } = Dom;
-  const token = document.getElementById("inflight-server")?.dataset.token ?? "";
+  const isOwner = document.getElementById("inflight-server")?.dataset.owner === "true";
+  const KEY = "inflight-token";
+  const address = new URL(location.href);
+  const given = isOwner ? address.searchParams.get("token") : null;
+  /** Unlike a cookie, what is stored here goes to no other port. */
+  const token = () => localStorage.getItem(KEY) ?? "";
+  if (given) {
+    localStorage.setItem(KEY, given);
+    // So that a link which is copied from the page does not give it away.
+    address.searchParams.delete("token");
+    history.replaceState(history.state, "", address);
+  }
 
   const BUSY = 409;
   /** @param {number} milliseconds */
@@ -17,7 +28,7 @@
 
   /** @param {string} route @param {object} [body] */
   async function ask(route, body) {
-    const request = { method: body ? "POST" : "GET", headers: { "X-Inflight-Token": token }, body: JSON.stringify(body) };
+    const request = { method: body ? "POST" : "GET", headers: { "X-Inflight-Token": token() }, body: JSON.stringify(body) };
     const response = await fetch(`/__inflight/${route}`, request).catch(() => {
       throw new Error("The server does not answer. Start it again with cargo xtask serve.");
     });
@@ -55,7 +66,7 @@
     /** @param {Order | undefined} order */
     async start(order) {
       if (!order) return;
-      this.starting = true;
+      [this.starting, this.status.textContent] = [true, "Starting…"];
       try {
         const { id } = await ask("run", order).finally(() => (this.starting = false));
         await this.follow(id);
@@ -134,6 +145,10 @@
     lab.append(runner.screen, runner.result);
   }
 
+  if (!isOwner) {
+    for (const { status } of runners.values()) status.textContent = "To run it, and to see your results, open the address that the server printed.";
+    return;
+  }
   // A run outlasts its page, which reloads on every edit, so pick up the latest. Any run that is
   // still going must be stoppable from here.
   ask("run").then(

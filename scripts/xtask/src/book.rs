@@ -69,11 +69,17 @@ impl Preprocessor for Directives {
     }
 }
 
-pub fn build(project: Project, folder: &Path, strictness: Strictness) -> Result<()> {
+/// Returns the chapters as they were written, and what they need to know of each other.
+pub fn build(
+    project: Project,
+    folder: &Path,
+    strictness: Strictness,
+) -> Result<(Book, Index)> {
     let mut book = MDBook::load(&project.root)?;
-    let directives = Directives { project, strictness };
     book.config.build.build_dir = folder.into();
-    book.with_preprocessor(directives).build()
+    book.with_preprocessor(Directives { project, strictness }).build()?;
+    let index = Index::of(&book.book, book.config.get(REPOSITORY)?);
+    Ok((book.book, index))
 }
 
 pub fn preprocess(root: &Path) -> Result<()> {

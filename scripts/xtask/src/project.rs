@@ -11,11 +11,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+pub const CHAPTERS: &str = "src/book";
 pub const RECORDINGS: &str = "assets/recordings";
 /// Runs on other hosts, by their folders below the recordings. The third needs only the leads.
 pub const OTHER_RUNS: [&str; 2] = ["second", "third"];
 pub const PENDING: &str = "assets/recordings/pending.txt";
 
+#[derive(Clone)]
 pub struct Project {
     pub root: PathBuf,
     /// Of the code as it now stands, for everything that needs a recording.

@@ -35,7 +35,7 @@ fn diagnose_traces(path: &Path, mut folder: Folder, reference: &Recordings) -> F
 
 impl Project {
     /// Returns a sentence that says what the folder held.
-    pub fn add_yours(&mut self, path: &Path) -> String {
+    pub fn read_yours(&mut self, path: &Path) -> String {
         let read = |path: &Path| {
             let known = |name: &str| self.fingerprints.contains_key(name);
             Folder::read(path, known, self.recordings())
@@ -66,11 +66,10 @@ impl Project {
         }
         machines.iter_mut().for_each(|all| drop(all.remove(LAB_PROGRAM)));
         machines.retain(|all| !all.is_empty());
-        if machines.is_empty() {
-            machines.push(Default::default());
-        }
+        let files_skipped = skipped.len();
+        self.show_yours(Folder { machines, skipped });
 
-        let yours = Results::of_machines(YOURS, machines);
+        let yours = &self.results[1..];
         let counts = yours.iter().map(|one| match one.machine() {
             Some(machine) => {
                 format!("{} from {}", one.recordings.len(), machine.name())
@@ -83,11 +82,16 @@ impl Project {
             Vec::from_iter(counts).join(", ")
         );
         found.extend(
-            (!skipped.is_empty())
-                .then(|| format!(" Files skipped: {}.", skipped.len())),
+            (files_skipped > 0).then(|| format!(" Files skipped: {files_skipped}.")),
         );
-        self.results.extend(yours);
-        self.skipped = skipped;
         found
+    }
+
+    /// Pages get a place for the reader's results, even if there are none.
+    pub fn show_yours(&mut self, Folder { mut machines, skipped }: Folder) {
+        machines.resize_with(machines.len().max(1), Default::default);
+        self.results.truncate(1);
+        self.results.extend(Results::of_machines(YOURS, machines));
+        self.skipped = skipped;
     }
 }

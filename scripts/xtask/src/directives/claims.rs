@@ -74,7 +74,7 @@ impl<'a> Page<'a> {
             )
         });
         Ok(format!(
-            "<a class=\"claim {class}\" href=\"{page}#{}\" title=\"{}\" data-live>{word}{yours}</a>",
+            "<a data-live class=\"claim {class}\" href=\"{page}#{}\" title=\"{}\">{word}{yours}</a>",
             html::claim_anchor(example, claim),
             escape(&title),
         ))

@@ -12,7 +12,7 @@ mod tracing;
 mod yours;
 
 use crate::downloads::Downloads;
-use crate::project::Project;
+use crate::project::{CHAPTERS, Project};
 use crate::traces::TRACES;
 use anyhow::{Context, Result, anyhow, bail};
 use inflight::recording::{Figure, FigureKind, Recording};
@@ -23,7 +23,6 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-pub const CHAPTERS: &str = "src/book";
 const UNRECORDED: &str = "<span class=\"unrecorded\">[not yet recorded]</span>";
 
 const ANSWER: &str = "<details class=\"answer\">";

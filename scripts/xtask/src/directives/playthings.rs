@@ -140,7 +140,7 @@ impl Page<'_> {
             }
         }
         Ok(format!(
-            "<span hidden data-live data-recorded=\"{}\"></span>",
+            "<span data-live hidden data-recorded=\"{}\"></span>",
             escape(&data.to_string())
         ))
     }

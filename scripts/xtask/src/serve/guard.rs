@@ -1,10 +1,53 @@
-//! Who may ask for what. The server runs programs, and any site that the reader visits can
-//! send it requests.
+//! Who may ask for what. The server runs programs, and any site that the reader visits, or any
+//! user of the machine, can send it requests.
 
 use anyhow::{Result, anyhow};
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, Uri};
 
-pub fn new_token() -> Result<String> {
+/// Both are new at each start, and neither stands in any page.
+pub struct Secrets {
+    /// It is printed in the address, and allows everything.
+    pub token: String,
+    /// It allows only seeing results, because a browser sends a cookie to every port of a host.
+    cookie: String,
+}
+
+impl Secrets {
+    pub fn new() -> Result<Self> {
+        Ok(Self { token: new_secret()?, cookie: new_secret()? })
+    }
+
+    pub fn may_run(&self, headers: &HeaderMap) -> bool {
+        header(headers, "x-inflight-token")
+            .is_some_and(|given| is_equal(given, &self.token))
+    }
+
+    pub fn may_see_results(&self, headers: &HeaderMap, uri: &Uri) -> bool {
+        let cookies = header(headers, "cookie").unwrap_or_default().split(';');
+        let mut cookies = cookies.filter_map(|cookie| cookie.split_once('='));
+        let mut in_address = uri
+            .query()
+            .unwrap_or_default()
+            .split('&')
+            .filter_map(|pair| pair.strip_prefix("token="));
+        self.may_run(headers)
+            || cookies.any(|(_, given)| is_equal(given, &self.cookie))
+            || in_address.any(|given| is_equal(given, &self.token))
+    }
+
+    /// Named for the port that the browser uses, so that two servers do not replace each other's.
+    pub fn set_cookie(&self, headers: &HeaderMap) -> String {
+        let host = header(headers, "host").unwrap_or_default();
+        let port = host.rsplit(':').next().and_then(|port| port.parse::<u16>().ok());
+        format!(
+            "inflight-{}={}; Path=/; HttpOnly; SameSite=Lax",
+            port.unwrap_or(80),
+            self.cookie
+        )
+    }
+}
+
+fn new_secret() -> Result<String> {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes)
         .map_err(|error| anyhow!("cannot make a token: {error}"))?;
@@ -37,10 +80,9 @@ pub fn comes_from_the_book(headers: &HeaderMap, is_post: bool) -> bool {
     }
 }
 
-pub fn has_token(headers: &HeaderMap, token: &str) -> bool {
-    let given = header(headers, "x-inflight-token").unwrap_or_default();
-    // Takes the same time wherever the first difference is.
+/// Takes the same time wherever the first difference is.
+fn is_equal(given: &str, secret: &str) -> bool {
     let difference =
-        given.bytes().zip(token.bytes()).fold(0, |all, (a, b)| all | (a ^ b));
-    given.len() == token.len() && difference == 0
+        given.bytes().zip(secret.bytes()).fold(0, |all, (a, b)| all | (a ^ b));
+    given.len() == secret.len() && difference == 0
 }

@@ -1,10 +1,12 @@
 //! `cargo xtask serve`: the book on loopback, with the reader's results and a way to get them.
 
 mod guard;
+mod live;
 mod process_tree;
 mod routes;
 mod runner;
 mod site;
+mod watch;
 
 use crate::say;
 use anyhow::{Result, anyhow};
@@ -12,6 +14,7 @@ use runner::Runner;
 use site::Site;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -31,9 +34,10 @@ pub struct Options {
 struct Server {
     root: PathBuf,
     results: PathBuf,
-    /// Only a page that this start of the server has served knows it.
-    token: String,
+    secrets: guard::Secrets,
     site: Mutex<Site>,
+    /// From an edit until the site shows it.
+    is_rebuilding: AtomicBool,
     runner: Runner,
 }
 
@@ -51,26 +55,29 @@ pub fn serve(
     listener.set_nonblocking(true)?;
     let results =
         std::path::absolute(results.unwrap_or(root.join("target").join("inflight")))?;
+    let seen = watch::Snapshot::take(root, &results);
+    let mut site = Site::build(root)?;
+    let found = site.read_results(&results);
     let server = Arc::new(Server {
         root: root.into(),
         results,
-        token: guard::new_token()?,
-        site: Mutex::default(),
+        secrets: guard::Secrets::new()?,
+        site: Mutex::new(site),
+        is_rebuilding: AtomicBool::new(false),
         runner: Runner::new(Duration::from_secs(time_limit.into())),
     });
-    let seen = site::Snapshot::take(&server);
-    *lock(&server.site) = Site::first(&server)?;
     let watcher = server.clone();
-    std::thread::spawn(move || site::rebuild_on_edits(&watcher, seen));
+    std::thread::spawn(move || watch::keep_up_to_date(&watcher, seen));
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
         let told_to_stop = process_tree::told_to_stop()?;
         say(&format!(
-            "Serving the book at http://{}/ (Ctrl-C stops it)",
-            listener.local_addr()?
+            "Serving the book at http://{}/?token={} (Ctrl-C stops it)",
+            listener.local_addr()?,
+            server.secrets.token
         ));
-        say(&lock(&server.site).found);
+        say(&found);
         let listener = tokio::net::TcpListener::from_std(listener)?;
         tokio::select! {
             outcome = axum::serve(listener, routes::router(server.clone())) => outcome,

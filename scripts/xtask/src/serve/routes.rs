@@ -1,7 +1,7 @@
 //! What the server answers. `docs/server.md` lists the routes.
 
 use super::runner::Refusal;
-use super::site::Snapshot;
+use super::watch::Snapshot;
 use super::{Server, guard, lock};
 use crate::fingerprint;
 use axum::Router;
@@ -19,6 +19,8 @@ use serde_json::{Value, json};
 use std::io::Write;
 use std::process::Command;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 const MAX_BODY: usize = MAX_FILE_BYTES as usize;
 const LAB: &str = "lab";
@@ -41,7 +43,10 @@ pub fn router(server: Arc<Server>) -> Router {
 }
 
 async fn respond(State(server): State<Arc<Server>>, request: Request) -> Response {
-    let answered = answer(&server, request).await;
+    let is_owner = server.secrets.may_see_results(request.headers(), request.uri());
+    let cookie = is_owner
+        .then(|| [("set-cookie", server.secrets.set_cookie(request.headers()))]);
+    let answered = answer(&server, request, is_owner).await;
     let (status, kind, body) =
         answered.unwrap_or_else(|(status, why)| (status, "txt".into(), why.into()));
     let kind = mime_guess::from_ext(&kind).first_or_octet_stream();
@@ -51,15 +56,21 @@ async fn respond(State(server): State<Arc<Server>>, request: Request) -> Respons
         ("x-content-type-options", "nosniff"),
         // In another site's frame, a click on Run could be stolen.
         ("x-frame-options", "SAMEORIGIN"),
+        // The address may hold the token.
+        ("referrer-policy", "same-origin"),
     ];
-    (status, headers, body).into_response()
+    (status, headers, cookie, body).into_response()
 }
 
 fn require(condition: bool, status: StatusCode, why: &str) -> Result<(), Refused> {
     if condition { Ok(()) } else { Err((status, why.into())) }
 }
 
-async fn answer(server: &Server, request: Request) -> Result<Answer, Refused> {
+async fn answer(
+    server: &Server,
+    request: Request,
+    is_owner: bool,
+) -> Result<Answer, Refused> {
     let (head, body) = request.into_parts();
     let (headers, is_post) = (&head.headers, head.method == Method::POST);
     let forbid = |condition, why| require(condition, StatusCode::FORBIDDEN, why);
@@ -73,9 +84,8 @@ async fn answer(server: &Server, request: Request) -> Result<Answer, Refused> {
     )?;
     let path = percent_decode_str(head.uri.path()).decode_utf8_lossy();
     if matches!(&*path, "/__inflight/run" | "/__inflight/stop") {
-        let restarted =
-            "The token is wrong. If the server has restarted, reload this page.";
-        forbid(guard::has_token(headers, &server.token), restarted)?;
+        let why = "To run examples, open the address that the server printed when it last started. It ends in a token.";
+        forbid(server.secrets.may_run(headers), why)?;
     }
 
     let reply = match (head.method, &*path) {
@@ -86,7 +96,12 @@ async fn answer(server: &Server, request: Request) -> Result<Answer, Refused> {
                     format!("A request may have {} MiB.", MAX_BODY >> 20),
                 )
             };
-            start(server, &to_bytes(body, MAX_BODY).await.map_err(too_large)?)?
+            let body = to_bytes(body, MAX_BODY).await.map_err(too_large)?;
+            // A build would spoil the run's timings.
+            while server.is_rebuilding.load(SeqCst) && !server.runner.is_running() {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+            start(server, &body)?
         }
         (Method::POST, "/__inflight/stop") => {
             server.runner.stop();
@@ -100,9 +115,9 @@ async fn answer(server: &Server, request: Request) -> Result<Answer, Refused> {
             progress(server, from.unwrap_or(0))
         }
         (Method::GET | Method::HEAD, "/__inflight/status") => {
-            lock(&server.site).status()
+            lock(&server.site).status(server.is_rebuilding.load(SeqCst))
         }
-        (Method::GET | Method::HEAD, path) => return Ok(file(server, path)),
+        (Method::GET | Method::HEAD, path) => return file(server, path, is_owner),
         _ => {
             return Err((
                 StatusCode::METHOD_NOT_ALLOWED,
@@ -113,22 +128,24 @@ async fn answer(server: &Server, request: Request) -> Result<Answer, Refused> {
     Ok((StatusCode::OK, "json".into(), reply.to_string().into()))
 }
 
-/// Only what the last build made is in memory, so no path can lead anywhere else.
-fn file(server: &Server, path: &str) -> Answer {
-    let (site, path) =
+fn file(server: &Server, path: &str, is_owner: bool) -> Result<Answer, Refused> {
+    let (mut site, path) =
         (lock(&server.site), if path == "/" { "/index.html" } else { path });
-    match site.files.get(path) {
-        Some(file) => (
-            StatusCode::OK,
-            path.rsplit('.').next().unwrap_or_default().into(),
-            file.clone(),
-        ),
+    let mut read = |path| {
+        site.file(path, is_owner).map_err(|error| {
+            (StatusCode::INTERNAL_SERVER_ERROR, format!("Cannot show {path}: {error}."))
+        })
+    };
+    Ok(match read(path)? {
+        Some(file) => {
+            (StatusCode::OK, path.rsplit('.').next().unwrap_or_default().into(), file)
+        }
         None => (
             StatusCode::NOT_FOUND,
             "html".into(),
-            site.files.get("/404.html").cloned().unwrap_or_default(),
+            read("/404.html")?.unwrap_or_default(),
         ),
-    }
+    })
 }
 
 fn is_known_flag(flag: &str) -> bool {
@@ -204,7 +221,7 @@ fn progress(server: &Server, from: usize) -> Value {
         "output": run.output.get(from..).unwrap_or_default(),
         "next": run.output.len(),
         "outcome": outcome,
-        "outdated": started.is_some_and(|moment| Snapshot::take(server).edited_since(moment)),
+        "outdated": started.is_some_and(|moment| Snapshot::take(&server.root, &server.results).edited_since(moment)),
         "html": (run.has_program && succeeded).then(|| program_result(&run.output)),
     })
 }

@@ -26,6 +26,12 @@ pub struct Run {
     stop: Option<String>,
 }
 
+impl Run {
+    fn is_going(&self) -> bool {
+        self.id > 0 && self.outcome.is_none()
+    }
+}
+
 pub struct Runner {
     time_limit: Duration,
     /// The run in progress, or else the last.
@@ -51,7 +57,7 @@ impl Runner {
         program: Option<NamedTempFile>,
     ) -> Result<u64, Refusal> {
         let mut run = lock(&self.latest);
-        if run.id > 0 && run.outcome.is_none() {
+        if run.is_going() {
             return Err(Refusal::Busy(run.example.clone()));
         }
         // One pipe for both, so that errors and output stay in order.
@@ -77,6 +83,10 @@ impl Runner {
             lock(&latest).outcome = Some(outcome);
         }));
         Ok(id)
+    }
+
+    pub fn is_running(&self) -> bool {
+        lock(&self.latest).is_going()
     }
 
     pub fn stop(&self) {

@@ -1,19 +1,16 @@
-//! The built book in memory, rebuilt when its sources or the reader's results change.
+//! The built book in memory, which anyone may read, and its pages with the reader's results.
 
-use super::{Server, lock};
+use super::live;
 use crate::book::{self, Strictness};
-use crate::directives::CHAPTERS;
+use crate::directives::{self, Index};
 use crate::project::Project;
-use crate::{downloads, say};
 use anyhow::Result;
+use mdbook_preprocessor::book::Book;
 use serde_json::{Value, json};
 use std::collections::HashMap;
-use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
-use walkdir::{DirEntry, WalkDir};
-
-const WATCHED: [&str; 6] =
-    ["book.toml", "src", "examples", "assets", "tests", "scripts/peers"];
+use std::path::Path;
+use std::time::SystemTime;
+use walkdir::WalkDir;
 
 /// These go only into served pages, so the static site shows no button that cannot work.
 const SCRIPTS: [(&str, &[u8]); 2] = [
@@ -24,42 +21,32 @@ const SCRIPTS: [(&str, &[u8]); 2] = [
     ("/__inflight/run.js", include_bytes!("../../../../assets/web/served/run.js")),
 ];
 
-/// The last good build, and what has gone wrong since.
-#[derive(Default)]
+/// The last good build, and what has happened since.
 pub struct Site {
-    pub files: HashMap<String, Vec<u8>>,
+    files: HashMap<String, Vec<u8>>,
+    chapters: Book,
+    index: Index,
+    /// With the reader's results, which `files` never holds.
+    project: Project,
+    /// The pages that have been asked for with those results.
+    own_pages: HashMap<String, String>,
     /// When the sources last changed, which makes a page reload.
     build: u64,
     /// When anything last did. If only this moves, a page replaces its figures in place.
     results: u64,
-    error: Option<String>,
-    /// A sentence on what the folder of results held.
-    pub found: String,
+    pub error: Option<String>,
+}
+
+fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
 
 impl Site {
-    pub fn first(server: &Server) -> Result<Self> {
-        Self::build(server, None)
-    }
-
-    /// `same_sources_as` is an earlier build, if only results have changed since.
-    fn build(server: &Server, same_sources_as: Option<u64>) -> Result<Self> {
-        let results =
-            SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-        let build = same_sources_as.unwrap_or(results);
-        let mut ending = format!(
-            "<template id=\"inflight-server\" data-token=\"{}\" data-build=\"{build}\" data-results=\"{results}\"></template>",
-            server.token
-        );
-        ending.extend(
-            SCRIPTS.map(|(path, _)| format!("<script src=\"{path}\"></script>")),
-        );
-        ending += "</body>";
-
-        let folder = tempfile::tempdir()?;
-        let mut project = Project::load(&server.root)?;
-        let found = project.add_yours(&server.results);
-        book::build(project, folder.path(), Strictness::Serve)?;
+    pub fn build(root: &Path) -> Result<Self> {
+        let (folder, mut project) = (tempfile::tempdir()?, Project::load(root)?);
+        project.show_yours(Default::default());
+        let (chapters, index) =
+            book::build(project.clone(), folder.path(), Strictness::Serve)?;
         let mut files =
             HashMap::from(SCRIPTS.map(|(path, code)| (path.into(), code.into())));
         let entries = WalkDir::new(&folder).into_iter().flatten();
@@ -69,87 +56,76 @@ impl Site {
                 .strip_prefix(&folder)?
                 .to_string_lossy()
                 .replace('\\', "/");
-            let mut content = std::fs::read(entry.path())?;
-            if name.ends_with(".html") && name != "toc.html" {
-                content =
-                    String::from_utf8(content)?.replace("</body>", &ending).into();
+            files.insert(format!("/{name}"), std::fs::read(entry.path())?);
+        }
+        let (build, own_pages) = (now(), HashMap::new());
+        Ok(Self {
+            files,
+            chapters,
+            index,
+            project,
+            own_pages,
+            build,
+            results: build,
+            error: None,
+        })
+    }
+
+    /// Returns a sentence that says what the folder held.
+    pub fn read_results(&mut self, folder: &Path) -> String {
+        self.own_pages.clear();
+        self.results = now();
+        self.project.read_yours(folder)
+    }
+
+    /// Only what the last build made is in memory, so no path can lead anywhere else.
+    pub fn file(&mut self, path: &str, is_owner: bool) -> Result<Option<Vec<u8>>> {
+        let Some(file) = self.files.get(path) else { return Ok(None) };
+        if !path.ends_with(".html") || path == "/toc.html" {
+            return Ok(Some(file.clone()));
+        }
+        let mut page = str::from_utf8(file)?;
+        if is_owner {
+            if !self.own_pages.contains_key(path) {
+                self.own_pages
+                    .insert(path.into(), live::replace(page, &self.expanded(path))?);
             }
-            files.insert(format!("/{name}"), content);
+            page = &self.own_pages[path];
         }
-        Ok(Self { files, build, results, error: None, found })
+        let Self { build, results, .. } = self;
+        let mut ending = format!(
+            "<template id=\"inflight-server\" data-owner=\"{is_owner}\" data-build=\"{build}\" data-results=\"{results}\"></template>"
+        );
+        ending.extend(
+            SCRIPTS.map(|(path, _)| format!("<script src=\"{path}\"></script>")),
+        );
+        Ok(Some(page.replace("</body>", &(ending + "</body>")).into()))
     }
 
-    pub fn status(&self) -> Value {
-        json!({ "build": self.build, "results": self.results, "error": self.error })
-    }
-}
-
-type Stamps = Vec<(PathBuf, SystemTime, u64)>;
-
-#[derive(PartialEq)]
-pub struct Snapshot {
-    sources: Stamps,
-    results: Stamps,
-}
-
-impl Snapshot {
-    pub fn edited_since(&self, moment: SystemTime) -> bool {
-        self.sources.iter().any(|(_, modified, _)| *modified > moment)
-    }
-
-    pub fn take(server: &Server) -> Self {
-        let generated =
-            downloads::FOLDERS.map(|name| server.root.join(CHAPTERS).join(name));
-        let stamps = |walk: WalkDir| {
-            // Editors keep hidden and backup files beside the real ones.
-            let ours = |entry: &DirEntry| {
-                let name = entry.file_name().to_string_lossy();
-                let scratch = name.starts_with(['.', '#']) || name.ends_with('~');
-                entry.depth() == 0
-                    || !(scratch || generated.iter().any(|path| path == entry.path()))
-            };
-            let entries =
-                walk.sort_by_file_name().into_iter().filter_entry(ours).flatten();
-            entries.filter_map(|entry| {
-                let file = entry.metadata().ok().filter(|file| file.is_file())?;
-                Some((entry.into_path(), file.modified().ok()?, file.len()))
-            })
-        };
-        let is_json = |path: &PathBuf| {
-            path.extension().is_some_and(|end| end.eq_ignore_ascii_case("json"))
-        };
-        Self {
-            sources: WATCHED
-                .iter()
-                .flat_map(|path| stamps(WalkDir::new(server.root.join(path))))
-                .collect(),
-            results: stamps(WalkDir::new(&server.results).max_depth(2))
-                .filter(|(path, ..)| is_json(path))
-                .collect(),
-        }
-    }
-}
-
-/// Polling works on every platform and file system, and the tree is small.
-pub fn rebuild_on_edits(server: &Server, mut seen: Snapshot) {
-    loop {
-        std::thread::sleep(Duration::from_millis(300));
-        let current = Snapshot::take(server);
-        if current == seen {
-            continue;
-        }
-        let unedited =
-            (current.sources == seen.sources).then(|| lock(&server.site).build);
-        seen = current;
-        match Site::build(server, unedited) {
-            Ok(site) => {
-                say(&format!("Rebuilt. {}", site.found));
-                *lock(&server.site) = site;
-            }
-            Err(error) => {
-                say(&format!("error: {error:#}"));
-                lock(&server.site).error = Some(format!("{error:#}"));
+    /// The text of the chapters on that page, with their directives carried out.
+    fn expanded(&self, page: &str) -> String {
+        let mut text = String::new();
+        for (place, chapter) in self.chapters.chapters().enumerate() {
+            let is_own = chapter.path.as_ref().is_some_and(|path| {
+                path.with_extension("html") == Path::new(&page[1..])
+            });
+            if is_own || page == "/print.html" || (page == "/index.html" && place == 0)
+            {
+                let mut chapter = chapter.clone();
+                // The build has reported its problems.
+                directives::expand(
+                    &self.project,
+                    &self.index,
+                    &mut chapter,
+                    &mut Default::default(),
+                );
+                text += &chapter.content;
             }
         }
+        text
+    }
+
+    pub fn status(&self, is_rebuilding: bool) -> Value {
+        json!({ "build": self.build, "results": self.results, "rebuilding": is_rebuilding, "error": self.error })
     }
 }

@@ -35,7 +35,7 @@ impl Page {
         toy.write("examples/demo/main.rs", &format!("fn main() {{ {main} }}"));
         toy.write("examples/lab/main.rs", "fn main() {}");
         let served = Served::with_flags(&toy, flags);
-        Self { token: token_of(&served), served, toy }
+        Self { token: served.token.clone(), served, toy }
     }
 
     /// The status and the body.
@@ -85,10 +85,6 @@ impl Page {
     }
 }
 
-fn token_of(served: &Served) -> String {
-    served.get("/").split_once("data-token=\"").unwrap().1[..32].into()
-}
-
 #[test]
 fn a_run_builds_the_example_as_it_stands_and_shows_the_compilers_errors() {
     let page = Page::open(
@@ -119,7 +115,7 @@ fn a_run_builds_the_example_as_it_stands_and_shows_the_compilers_errors() {
 #[test]
 fn only_its_own_pages_can_start_stop_or_watch_a_run() {
     let page = Page::open("", "");
-    let earlier_start = token_of(&Served::start(&page.toy));
+    let earlier_start = Served::start(&page.toy).token.clone();
     let origin = "Origin: http://localhost:8000";
     for (from, to) in [
         (&*page.token, ""),

@@ -15,6 +15,7 @@ pub fn within_seconds(seconds: u32, mut is_true: impl FnMut() -> bool) -> bool {
 pub struct Served {
     pub child: Child,
     pub port: u16,
+    pub token: String,
     /// What it said of the reader's results.
     pub found: String,
 }
@@ -40,7 +41,8 @@ impl Served {
             .split('/')
             .next()
             .unwrap();
-        Self { child, port: port.parse().unwrap(), found }
+        let token = line.split_once("/?token=").unwrap().1[..32].into();
+        Self { child, port: port.parse().unwrap(), token, found }
     }
 
     pub fn send(&self, request: &str) -> String {
@@ -52,11 +54,16 @@ impl Served {
         String::from_utf8_lossy(&response).into()
     }
 
-    pub fn get(&self, path: &str) -> String {
+    pub fn get_with(&self, path: &str, headers: &str) -> String {
         self.send(&format!(
-            "GET {path} HTTP/1.0\r\nHost: localhost:{}\r\n\r\n",
+            "GET {path} HTTP/1.0\r\nHost: localhost:{}\r\n{headers}\r\n",
             self.port
         ))
+    }
+
+    /// As whoever started the server.
+    pub fn get(&self, path: &str) -> String {
+        self.get_with(&format!("{path}?token={}", self.token), "")
     }
 
     #[track_caller]

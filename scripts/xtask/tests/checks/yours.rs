@@ -29,7 +29,7 @@ fn results_appear_when_served_and_never_in_a_built_book() {
     let page = served.get("/");
     for words in [
         "3.00 µs",
-        "&lt;i&gt;Mine",
+        "&#60;i&#62;Mine",
         "yours: fails",
         "class=\"opposed\"",
         "1 hold, 1 fail",
@@ -50,7 +50,42 @@ fn results_appear_when_served_and_never_in_a_built_book() {
 
     odd["conditions"] = json!([{"id": "a", "state": "spoils", "found": "It <rained>", "remedy": "Wait"}]);
     toy.write("target/inflight/demo.json", &odd.to_string());
-    served.eventually("/", "Do not trust your run of demo. It &lt;rained&gt;. Wait.");
+    served.eventually("/", "Do not trust your run of demo. It &#60;rained&#62;. Wait.");
+}
+
+#[test]
+fn another_user_of_the_machine_gets_the_book_but_no_result_and_no_secret() {
+    let toy = Toy::new();
+    toy.says(PROSE).write("target/inflight/demo.json", &another_run(&toy).to_string());
+    let served = Served::start(&toy);
+    let first = served.get("/");
+    let cookie = first.split_once("set-cookie: ").unwrap().1.split(';').next().unwrap();
+    let (name, secret) = cookie.split_once('=').unwrap();
+    for path in ["/", "/demo.html", "/print.html"] {
+        let own = served.get_with(path, &format!("Cookie: a=b; {cookie}\r\n"));
+        assert!(own.contains("7.77 µs") && !own.contains(&served.token), "{path}");
+        for (query, headers) in [
+            ("", String::new()),
+            ("?token=", format!("Cookie: {name}=\r\n")),
+            ("?token=0", String::new()),
+        ] {
+            let page = served.get_with(&format!("{path}{query}"), &headers);
+            assert!(page.contains("3.00 µs"), "{path}");
+            assert!(
+                ["7.77", "Mine", &served.token, secret]
+                    .iter()
+                    .all(|private| !page.contains(private)),
+                "{path}"
+            );
+        }
+    }
+    for headers in
+        [format!("Cookie: {cookie}\r\n"), format!("X-Inflight-Token: {secret}\r\n")]
+    {
+        assert!(
+            served.get_with("/__inflight/run", &headers).starts_with("HTTP/1.0 403")
+        );
+    }
 }
 
 #[test]
