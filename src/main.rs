@@ -1,5 +1,7 @@
 //! The `inflight` program. It is built from the files in `examples/` themselves.
 
+mod cli;
+
 macro_rules! experiments {
     ($($name:ident),* $(,)?) => {
         #[path = "../examples"]
@@ -9,7 +11,7 @@ macro_rules! experiments {
         }
 
         fn main() -> std::process::ExitCode {
-            inflight::cli::program_main(&[$(examples::$name::main::EXPERIMENT),*])
+            cli::main(&[$(examples::$name::main::EXPERIMENT),*])
         }
     };
 }

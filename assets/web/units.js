@@ -1,4 +1,4 @@
-// Numbers as people read them, in the style of src/render/units.rs.
+// Numbers as people read them, in the style of crates/report/src/render/units.rs.
 /* exported Units */
 const Units = (() => {
   /** @param {number} number */

@@ -4,11 +4,11 @@
 #[path = "lesson.rs"]
 mod lesson;
 
-use inflight::measure::prelude::*;
-use inflight::recording::Link;
-use inflight::recording::stats::Fit;
+use inflight_harness::measure::prelude::*;
+use inflight_report::recording::Link;
+use inflight_report::recording::stats::Fit;
 
-inflight::experiment!(copy_sizes, OnGpu(measure));
+inflight_harness::experiment!(copy_sizes, OnGpu(measure));
 
 fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     let largest =

@@ -5,11 +5,11 @@
 mod lesson;
 
 use cudarc::driver::PinnedHostSlice;
-use inflight::measure::prelude::*;
+use inflight_harness::measure::prelude::*;
 use lesson::{CACHED, WRITE_COMBINED, allocate, registered};
 use std::hint::black_box;
 
-inflight::experiment!(cost_of_pinning, OnGpu(measure));
+inflight_harness::experiment!(cost_of_pinning, OnGpu(measure));
 
 fn filled(gpu: &Gpu, data: &[f32], flags: u32) -> Result<PinnedHostSlice<f32>> {
     let mut pinned = allocate(&gpu.context, data.len(), flags)?;

@@ -4,9 +4,9 @@
 #[path = "lesson.rs"]
 mod lesson;
 
-use inflight::measure::prelude::*;
+use inflight_harness::measure::prelude::*;
 
-inflight::experiment!(cross_stream, OnGpu(measure));
+inflight_harness::experiment!(cross_stream, OnGpu(measure));
 
 const PAIR: [(&str, &str, bool); 2] =
     [("wrong", "With no wait", false), ("fixed", "With the wait", true)];

@@ -5,10 +5,10 @@
 mod lesson;
 
 use cudarc::driver::CudaContext;
-use inflight::measure::prelude::*;
+use inflight_harness::measure::prelude::*;
 use lesson::STALL;
 
-inflight::experiment!(cudarc_pitfalls, OnGpu(measure));
+inflight_harness::experiment!(cudarc_pitfalls, OnGpu(measure));
 
 fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     let len = run.fit(

@@ -4,11 +4,11 @@
 #[path = "lesson.rs"]
 mod lesson;
 
-use inflight::measure::prelude::*;
+use inflight_harness::measure::prelude::*;
 use lesson::{LEN, STALL};
 use traced::{Wait, pause_then_read, print_then_read, read_at_once, wait_then_read};
 
-inflight::experiment!(early_read, OnGpu(measure));
+inflight_harness::experiment!(early_read, OnGpu(measure));
 
 type Read = fn(&Stream, &CudaSlice<f32>, &mut [f32]) -> Result<usize, DriverError>;
 

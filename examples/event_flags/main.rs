@@ -4,12 +4,12 @@
 #[path = "lesson.rs"]
 mod lesson;
 
-use inflight::gpu::host::cpu_time;
-use inflight::measure::prelude::*;
+use inflight_harness::gpu::host::cpu_time;
+use inflight_harness::measure::prelude::*;
 use lesson::{CHILD, SHARED, SHARED_STALL, STALL};
 use sys::CUevent_flags::*;
 
-inflight::experiment!(event_flags, OnGpu(measure));
+inflight_harness::experiment!(event_flags, OnGpu(measure));
 
 fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     // The second process is this same program.

@@ -4,10 +4,10 @@
 #[path = "lesson.rs"]
 mod lesson;
 
-use inflight::measure::prelude::*;
+use inflight_harness::measure::prelude::*;
 use lesson::{LAUNCHES, LEN};
 
-inflight::experiment!(event_tracking, OnGpu(measure));
+inflight_harness::experiment!(event_tracking, OnGpu(measure));
 
 fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     run.workload(format!("{LAUNCHES} kernels over {LEN} f32, all on one stream"));

@@ -5,11 +5,11 @@
 mod lesson;
 
 use cudarc::driver::CudaGraph;
-use inflight::measure::prelude::*;
 use inflight::transfer::{self, PinnedBuffer, Stager};
+use inflight_harness::measure::prelude::*;
 use lesson::{STALL, capture, kernels, upload_all};
 
-inflight::experiment!(graph_replay, OnGpu(measure));
+inflight_harness::experiment!(graph_replay, OnGpu(measure));
 
 const LEN: usize = 1000;
 

@@ -4,9 +4,9 @@
 #[path = "lesson.rs"]
 mod lesson;
 
-use inflight::measure::prelude::*;
+use inflight_harness::measure::prelude::*;
 
-inflight::experiment!(is_it_async, OnGpu(measure));
+inflight_harness::experiment!(is_it_async, OnGpu(measure));
 
 fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     let need = Need::each(F32).pageable(3).pinned(1).device(1);

@@ -1,10 +1,10 @@
 //! How near does the stream lab's model come to a real GPU?
 
-use inflight::lab::{self, Calibration, LabKernel, Program, Rig, Timings};
-use inflight::measure::prelude::*;
-use inflight::recording::Prediction;
+use inflight_harness::lab::{self, Calibration, LabKernel, Program, Rig, Timings};
+use inflight_harness::measure::prelude::*;
+use inflight_report::recording::Prediction;
 
-inflight::experiment!(lab, OnGpuWithProgram(measure));
+inflight_harness::experiment!(lab, OnGpuWithProgram(measure));
 
 /// Programs between one pass of the calibration and the next.
 const BETWEEN_PASSES: usize = 15;

@@ -6,13 +6,13 @@ mod cache;
 #[path = "lesson.rs"]
 mod lesson;
 
-use inflight::measure::prelude::*;
 use inflight::transfer::{PinnedBuffer, Stager};
+use inflight_harness::measure::prelude::*;
 use lesson::{LAYER, LAYERS};
 use std::fs::File;
 use std::io::{ErrorKind, Read, Seek};
 
-inflight::experiment!(load_model, OnGpu(measure));
+inflight_harness::experiment!(load_model, OnGpu(measure));
 
 /// The library's targets assume so many idle cores.
 const CORES: u32 = 12;

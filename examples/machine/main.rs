@@ -4,10 +4,10 @@
 #[path = "lesson.rs"]
 mod lesson;
 
-use inflight::measure::prelude::*;
-use inflight::recording::Link;
+use inflight_harness::measure::prelude::*;
+use inflight_report::recording::Link;
 
-inflight::experiment!(machine, OnGpu(measure));
+inflight_harness::experiment!(machine, OnGpu(measure));
 
 fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     let context = &gpu.context;

@@ -4,10 +4,10 @@
 #[path = "lesson.rs"]
 mod lesson;
 
-use inflight::measure::prelude::*;
+use inflight_harness::measure::prelude::*;
 use lesson::{LEN, packed, wait_after_each, wait_once};
 
-inflight::experiment!(non_blocking, OnGpu(measure));
+inflight_harness::experiment!(non_blocking, OnGpu(measure));
 
 fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     let need = Need::each(LEN * F32).pageable(8).pinned(7).device(2);

@@ -4,12 +4,12 @@
 #[path = "lesson.rs"]
 mod lesson;
 
-use inflight::gpu::host::cpu_time;
-use inflight::measure::prelude::*;
 use inflight::transfer::{PinnedPool, download};
+use inflight_harness::gpu::host::cpu_time;
+use inflight_harness::measure::prelude::*;
 use lesson::{STALL, block_on, kernels};
 
-inflight::experiment!(owned_transfers, OnGpu(measure));
+inflight_harness::experiment!(owned_transfers, OnGpu(measure));
 
 const PROMPT_NS: f64 = 100_000.0;
 

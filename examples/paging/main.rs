@@ -4,10 +4,10 @@
 #[path = "lesson.rs"]
 mod lesson;
 
-use inflight::measure::prelude::*;
+use inflight_harness::measure::prelude::*;
 use memmap2::MmapMut;
 
-inflight::experiment!(paging, OnHost(measure));
+inflight_harness::experiment!(paging, OnHost(measure));
 
 fn measure(run: &mut Run) -> Result {
     let bytes = run.fit("bytes", 64 * MIB, Need::each(1).pageable(2))?;

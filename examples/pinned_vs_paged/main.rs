@@ -4,10 +4,10 @@
 #[path = "lesson.rs"]
 mod lesson;
 
-use inflight::measure::prelude::*;
+use inflight_harness::measure::prelude::*;
 use lesson::{ELEMENTS, pin, pin_then_upload, refill_then_upload, upload};
 
-inflight::experiment!(pinned_vs_paged, OnGpu(measure));
+inflight_harness::experiment!(pinned_vs_paged, OnGpu(measure));
 
 fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     let need = Need::each(F32).pageable(2).pinned(4).device(1);

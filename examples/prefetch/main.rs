@@ -6,11 +6,11 @@ mod lesson;
 #[path = "rig.rs"]
 mod rig;
 
-use inflight::measure::prelude::*;
+use inflight_harness::measure::prelude::*;
 use rig::{Rig, Version, Version::*};
 use traced::{IMAGE, fresh_batch};
 
-inflight::experiment!(prefetch, OnGpu(measure));
+inflight_harness::experiment!(prefetch, OnGpu(measure));
 
 const SHORT: Duration = Duration::from_millis(2);
 const LONG: Duration = Duration::from_millis(10);

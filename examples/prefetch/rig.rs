@@ -1,8 +1,8 @@
 //! What the versions of the loop need, and one traced and checked run of any of them.
 
 use super::traced::{self, Dataset, IMAGE, Inputs, Job};
-use inflight::measure::prelude::*;
 use inflight::transfer::{Loader, PinnedPool};
+use inflight_harness::measure::prelude::*;
 use std::sync::Arc;
 
 #[derive(Clone, Copy, PartialEq)]

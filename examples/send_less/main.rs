@@ -4,11 +4,11 @@
 #[path = "lesson.rs"]
 mod lesson;
 
-use inflight::measure::prelude::*;
 use inflight::transfer::{PinnedBuffer, Stager};
+use inflight_harness::measure::prelude::*;
 use lesson::{narrow, narrow_tuned, narrowed};
 
-inflight::experiment!(send_less, OnGpu(measure));
+inflight_harness::experiment!(send_less, OnGpu(measure));
 
 const IMAGE: usize = 3 * 224 * 224;
 /// Narrowing reads the floats as fast as this many cores can.

@@ -4,10 +4,10 @@
 #[path = "lesson.rs"]
 mod lesson;
 
-use inflight::measure::prelude::*;
+use inflight_harness::measure::prelude::*;
 use lesson::{LEN, STALL};
 
-inflight::experiment!(source_overwritten, OnGpu(measure));
+inflight_harness::experiment!(source_overwritten, OnGpu(measure));
 
 fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     let len =

@@ -1,7 +1,7 @@
 //! The stager when other threads want the cores too.
 
-use inflight::measure::prelude::*;
 use inflight::transfer::Stager;
+use inflight_harness::measure::prelude::*;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub fn beside_busy_cores(

@@ -3,13 +3,13 @@
 #[path = "busy.rs"]
 mod busy;
 
-use inflight::gpu::host::cpu_time;
-use inflight::measure::prelude::*;
 use inflight::transfer::Stager;
+use inflight_harness::gpu::host::cpu_time;
+use inflight_harness::measure::prelude::*;
 use std::cell::RefCell;
 use std::thread::sleep;
 
-inflight::experiment!(stager_costs, OnGpu(measure));
+inflight_harness::experiment!(stager_costs, OnGpu(measure));
 
 const IDLE: Duration = Duration::from_millis(100);
 

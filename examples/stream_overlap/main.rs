@@ -4,10 +4,10 @@
 #[path = "lesson.rs"]
 mod lesson;
 
-use inflight::measure::prelude::*;
+use inflight_harness::measure::prelude::*;
 use lesson::kernels;
 
-inflight::experiment!(stream_overlap, OnGpu(measure));
+inflight_harness::experiment!(stream_overlap, OnGpu(measure));
 
 const STREAM_ORDER: &str = "https://docs.nvidia.com/cuda/cuda-programming-guide/02-basics/asynchronous-execution.html#cuda-streams";
 

@@ -4,10 +4,10 @@
 #[path = "lesson.rs"]
 mod lesson;
 
-use inflight::measure::prelude::*;
+use inflight_harness::measure::prelude::*;
 use lesson::CROWD;
 
-inflight::experiment!(stream_priority, OnGpu(measure));
+inflight_harness::experiment!(stream_priority, OnGpu(measure));
 
 const SMALL: usize = 64 * KIB;
 

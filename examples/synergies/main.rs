@@ -4,9 +4,9 @@
 #[path = "lesson.rs"]
 mod lesson;
 
-use inflight::measure::prelude::*;
+use inflight_harness::measure::prelude::*;
 
-inflight::experiment!(synergies, OnGpu(measure));
+inflight_harness::experiment!(synergies, OnGpu(measure));
 
 const LEN: usize = 1_000_000;
 

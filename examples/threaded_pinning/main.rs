@@ -4,10 +4,10 @@
 #[path = "lesson.rs"]
 mod lesson;
 
-use inflight::measure::prelude::*;
+use inflight_harness::measure::prelude::*;
 use std::cell::RefCell;
 
-inflight::experiment!(threaded_pinning, OnGpu(measure));
+inflight_harness::experiment!(threaded_pinning, OnGpu(measure));
 
 fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     const LARGE: usize = 1_000_000;

@@ -5,11 +5,11 @@
 mod lesson;
 
 use cudarc::driver::result;
-use inflight::measure::prelude::*;
+use inflight_harness::measure::prelude::*;
 use lesson::{STALL, behind_a_stall};
 use std::any::Any;
 
-inflight::experiment!(what_blocks, OnGpu(measure));
+inflight_harness::experiment!(what_blocks, OnGpu(measure));
 
 const LEGACY: &str =
     "https://docs.nvidia.com/cuda/cuda-driver-api/stream-sync-behavior.html";

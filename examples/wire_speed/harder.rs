@@ -3,8 +3,8 @@
 
 use super::{SMALL, lesson, title};
 use cudarc::driver::CudaContext;
-use inflight::measure::prelude::*;
 use inflight::transfer::Stager;
+use inflight_harness::measure::prelude::*;
 use std::cell::Cell;
 
 /// A batch of 256 images of 3 x 224 x 224 bytes.

@@ -6,12 +6,12 @@ mod harder;
 #[path = "lesson.rs"]
 mod lesson;
 
-use inflight::measure::prelude::*;
 use inflight::transfer::Stager;
+use inflight_harness::measure::prelude::*;
 use lesson::{pack, ring, threads};
 use std::cell::RefCell;
 
-inflight::experiment!(wire_speed, OnGpu(measure));
+inflight_harness::experiment!(wire_speed, OnGpu(measure));
 
 const LARGE: usize = 1_000_000;
 const SMALL: usize = 1000;

@@ -7,10 +7,10 @@ mod lesson;
 mod shared;
 
 use cudarc::driver::DevicePtr;
-use inflight::measure::prelude::*;
+use inflight_harness::measure::prelude::*;
 use lesson::{ROW, address_of, kernels, upload_by_kernel};
 
-inflight::experiment!(zero_copy, OnGpu(measure));
+inflight_harness::experiment!(zero_copy, OnGpu(measure));
 
 const BLOCKS: u32 = 64;
 const SMALL: usize = 64 * KIB / F32;

@@ -1,5 +1,5 @@
-// Writes src/lab/programs.jsonl, the programs on which `cargo run --example lab` tries the model, and
-// src/lab/answers.json, what the page's model makes of them.
+// Writes crates/harness/src/lab/programs.jsonl, the programs on which `cargo run --example lab` tries the model, and
+// crates/harness/src/lab/answers.json, what the page's model makes of them.
 import { readFileSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { language, model } from "./load.js";
@@ -9,7 +9,7 @@ import { randomProgram, withoutRaces } from "./random.js";
 const FIRST_SEED = 1001;
 const COUNT = 120;
 
-export const file = new URL("../../src/lab/programs.jsonl", import.meta.url);
+export const file = new URL("../../crates/harness/src/lab/programs.jsonl", import.meta.url);
 
 /** The sample, and then the random programs. */
 export function sources() {

@@ -1,7 +1,7 @@
 //! Running several experiments, each as a child of this program.
 
-use super::console::warn;
-use super::{Experiment, Options};
+use inflight_harness::cli::console::warn;
+use inflight_harness::cli::{Experiment, Options};
 use std::io;
 use std::process::{Command, ExitStatus};
 

@@ -1,13 +1,16 @@
 //! `inflight diagnose`.
 
-use super::console::{print, progress, stop_cleanly_on_interrupt, warn};
-use super::execute::unwritable;
-use super::options::default_folder;
 use super::report::{SERVED_BOOK, book_address};
-use crate::diagnose::{self, Diagnosis, FROM_NSIGHT, MOST_BYTES, TOO_LARGE, present};
-use crate::recording::file;
-use crate::render::printable;
-use indicatif::ProgressStyle;
+use inflight_diagnose::{
+    self as diagnose, Diagnosis, FROM_NSIGHT, MOST_BYTES, TOO_LARGE, present,
+};
+use inflight_harness::cli::console::{
+    print, reading_progress, stop_cleanly_on_interrupt, warn,
+};
+use inflight_harness::cli::execute::unwritable;
+use inflight_harness::cli::options::default_folder;
+use inflight_report::recording::file;
+use inflight_report::render::printable;
 use std::fs::File;
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
@@ -71,10 +74,7 @@ fn read(trace: &Path) -> Result<Diagnosis, String> {
     } else if facts.len() > MOST_BYTES {
         return Err(TOO_LARGE.into());
     }
-    let style =
-        ProgressStyle::with_template("{spinner} {prefix} {elapsed}  {percent}% read");
-    let bar = progress("diagnose").with_style(style.expect("the template is valid"));
-    bar.set_length(facts.len());
+    let bar = reading_progress("diagnose", facts.len());
     let file = bar.wrap_read(File::open(trace).map_err(unreadable)?);
     diagnose::diagnose(BufReader::with_capacity(1 << 16, file))
 }

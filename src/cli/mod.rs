@@ -1,85 +1,122 @@
-//! The flags that every example shares, and the `inflight` program.
+//! The `inflight` program: every experiment in one binary.
 
 mod children;
-mod console;
 mod diagnose;
-mod execute;
-mod options;
-mod place;
-mod program;
 mod report;
 
-use crate::gpu::{Gpu, Result};
-use crate::lab::Program;
-use crate::measure::Run;
+use children::run_each;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
+use diagnose::DiagnoseOptions;
+use inflight_harness::cli::console::{print, warn};
+use inflight_harness::cli::execute::{execute, require_taker_of_program};
+use inflight_harness::cli::{Experiment, Measure, Options};
+use report::ReportOptions;
+use std::io;
+use std::process::{Command, ExitCode, ExitStatus};
 
-pub use console::stop_cleanly_on_interrupt;
-pub use execute::example_main;
-pub use options::Options;
-pub use place::EDITED;
-pub use program::program_main;
-
-// How an example begins the lines that say what became of a run. The served book reads them.
-pub const SPOILED: &str = "This run is spoiled:";
-pub const NOTHING_MEASURED: &str = "Nothing was measured:";
-pub const KEPT_APART: &str = "Saved apart,";
-pub const WROTE: &str = "Wrote";
-
-/// What the build script knows about an example.
-pub struct Source {
-    pub name: &'static str,
-    pub about: &'static str,
-    pub fingerprint: &'static str,
-    pub cudarc: &'static str,
-    pub reference: Option<&'static [u8]>,
+/// The experiments of the book In Flight, on moving data between CPU and GPU
+#[derive(Parser)]
+#[command(name = "inflight", version)]
+enum Program {
+    /// List the experiments
+    List,
+    /// Run the named experiments, or all of them
+    Run {
+        #[arg(value_name = "NAME")]
+        names: Vec<String>,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Measure, or read saved results, and write report.html into the --out folder
+    #[command(
+        mut_arg("json", unused),
+        mut_arg("recorded", unused),
+        mut_arg("program", unused)
+    )]
+    Report {
+        /// The experiments to measure [default: all]
+        #[arg(value_name = "NAME")]
+        names: Vec<String>,
+        #[command(flatten)]
+        sources: ReportOptions,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Say what slows a step in a trace of torch.profiler, and what each fix would save
+    Diagnose(DiagnoseOptions),
 }
 
-pub enum Measure {
-    OnGpu(fn(&mut Run, &Gpu) -> Result),
-    /// Takes `--program`.
-    OnGpuWithProgram(fn(&mut Run, &Gpu, Option<&Program>) -> Result),
-    OnHost(fn(&mut Run) -> Result),
+fn unused(flag: clap::Arg) -> clap::Arg {
+    flag.hide(true)
 }
 
-pub struct Experiment {
-    pub source: Source,
-    pub measure: Measure,
-}
-
-impl Experiment {
-    fn takes_program(&self) -> bool {
-        matches!(self.measure, Measure::OnGpuWithProgram(_))
+pub fn main(experiments: &[Experiment]) -> ExitCode {
+    match Program::parse() {
+        Program::List => exit_code(print(&list(experiments))),
+        Program::Diagnose(options) => exit_code(diagnose::run(&options)),
+        Program::Run { names, options } => {
+            let chosen = select(experiments, &names);
+            require_taker_of_program(&chosen, &options, Program::command());
+            match chosen[..] {
+                [only] => execute(only, &options),
+                _ => exit_code(run_each(&chosen, &options, aloud(&options))),
+            }
+        }
+        Program::Report { options, .. }
+            if options.json || options.recorded || options.program.is_some() =>
+        {
+            let message = "a report takes none of --json, --recorded and --program";
+            Program::command().error(ErrorKind::ArgumentConflict, message).exit()
+        }
+        Program::Report { names, sources, options } => exit_code(report::write(
+            experiments,
+            &select(experiments, &names),
+            &sources,
+            &options,
+        )),
     }
 }
 
-/// Makes a `main.rs` in `examples/` both a program and a part of `inflight run`. It also
-/// declares `traced`, the copy of its lesson whose numbered lines make a timeline.
-#[macro_export]
-macro_rules! experiment {
-    ($name:ident, $place:ident($measure:path)) => {
-        pub const EXPERIMENT: $crate::cli::Experiment = $crate::cli::Experiment {
-            source: include!(concat!(
-                env!("OUT_DIR"),
-                "/",
-                stringify!($name),
-                "/source.rs"
-            )),
-            measure: $crate::cli::Measure::$place($measure),
-        };
+fn exit_code(outcome: Result<(), String>) -> ExitCode {
+    let Err(message) = outcome else { return ExitCode::SUCCESS };
+    warn(&format!("error: {message}."));
+    ExitCode::FAILURE
+}
 
-        #[allow(unused, clippy::all, reason = "the lesson itself is linted")]
-        mod traced {
-            include!(concat!(
-                env!("OUT_DIR"),
-                "/",
-                stringify!($name),
-                "/traced_lesson.rs"
-            ));
-        }
-
-        #[allow(dead_code, reason = "the inflight program has a main of its own")]
-        fn main() -> std::process::ExitCode {
-            $crate::cli::example_main(&EXPERIMENT)
-        }
+fn list(experiments: &[Experiment]) -> String {
+    let line = |Experiment { source, measure }: &Experiment| {
+        let needs =
+            if matches!(measure, Measure::OnHost(_)) { " (needs no GPU)" } else { "" };
+        format!("{:20}{}{needs}\n", source.name, source.about)
     };
+    experiments.iter().map(line).collect()
+}
+
+/// Exits with a usage error, before anything runs, if a name is unknown.
+fn select<'a>(experiments: &'a [Experiment], names: &[String]) -> Vec<&'a Experiment> {
+    let mut selected: Vec<&Experiment> = Vec::new();
+    for name in names {
+        let Some(experiment) = experiments.iter().find(|e| e.source.name == name)
+        else {
+            let message =
+                format!("no experiment is named {name:?}; see `inflight list`");
+            Program::command().error(ErrorKind::InvalidValue, message).exit()
+        };
+        if selected.iter().all(|earlier| earlier.source.name != name) {
+            selected.push(experiment);
+        }
+    }
+    if names.is_empty() { experiments.iter().collect() } else { selected }
+}
+
+/// Lets a child print, with a gap after the one before.
+fn aloud(
+    options: &Options,
+) -> impl FnMut(usize, &mut Command) -> io::Result<ExitStatus> {
+    |index, child| {
+        print(if index > 0 && !options.json { "\n" } else { "" })
+            .map_err(io::Error::other)?;
+        child.status()
+    }
 }

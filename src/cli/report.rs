@@ -1,15 +1,15 @@
 //! `inflight report`: gathers results, by measuring or from folders, into one page.
 
 use super::children::run_each;
-use super::console::{self, print, warn};
-use super::execute::unwritable;
-use super::{Experiment, Options, SPOILED};
-use crate::recording::folder::{Folder, Recordings};
-use crate::recording::{PEER, Recording, file};
-use crate::render::health::some_of;
-use crate::render::report::Report;
-use crate::render::side::Results;
-use crate::render::{grouped, printable, terminal};
+use inflight_harness::cli::console::{self, print, warn};
+use inflight_harness::cli::execute::unwritable;
+use inflight_harness::cli::{Experiment, Options, SPOILED};
+use inflight_report::recording::folder::{Folder, Recordings};
+use inflight_report::recording::{PEER, Recording, file};
+use inflight_report::render::health::some_of;
+use inflight_report::render::report::Report;
+use inflight_report::render::side::Results;
+use inflight_report::render::{grouped, printable, terminal};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
@@ -103,7 +103,7 @@ fn measured(
             }
             let said = String::from_utf8_lossy(&output.stderr);
             said.lines()
-                .filter(|line| line.starts_with(super::KEPT_APART))
+                .filter(|line| line.starts_with(inflight_harness::cli::KEPT_APART))
                 .for_each(warn);
             if !output.status.success() {
                 let prefix = format!("error: {name}: ");

@@ -173,7 +173,7 @@ test("a report of such a run stands alone, and its links lead into the book", as
     const { y, height } = await page.locator('[data-health="good"]').boundingBox();
     assert.ok(y + height < 800, "the verdict is on the first screen");
   }
-  const advice = readFileSync(join(root, "src/render/advice.rs"), "utf8");
+  const advice = readFileSync(join(root, "crates/report/src/render/advice.rs"), "utf8");
   for (const [, name, place] of advice.matchAll(/"([\w-]+\.html)#?([\w-]*)"/g)) {
     assert.ok(readFileSync(new URL(fileUrl(name)), "utf8").includes(place && `id="${place}"`), `${name}#${place}`);
   }

@@ -66,8 +66,10 @@ fn a_library_without_the_drivers_functions_is_too_old() {
     let bench = Bench::new("");
     let source = bench.folder.path().join("empty.rs");
     std::fs::write(&source, "").unwrap();
-    let library =
-        fake_driver::compile(&format!("{ROOT}/tests"), Some(&source), "empty-driver");
+    let library = fake_driver::compile(
+        Some(&source),
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join("empty-driver"),
+    );
     let output = bench.command("run machine").env("LD_LIBRARY_PATH", library).output();
     Outcome::from(output.unwrap()).failed_with("too old: it lacks cuInit");
 }

@@ -1,11 +1,10 @@
 //! `inflight diagnose`, on the traces of an imaginary loop whose right answers are known.
 
-#[path = "../support/toy_trace.rs"]
-mod toy_trace;
+use test_support::toy_trace;
 
 use super::*;
-use inflight::diagnose::{Diagnosis, diagnose, present};
-use inflight::recording::HOST_LANE;
+use inflight_diagnose::{Diagnosis, diagnose, present};
+use inflight_report::recording::HOST_LANE;
 use serde_json::{Value, json};
 use std::io::{self, BufReader, Read, Write};
 use toy_trace::Loop;

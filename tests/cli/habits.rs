@@ -2,7 +2,7 @@
 
 use super::running::listed;
 use super::*;
-use inflight::recording::{HOST_LANE, Unit, Verdict};
+use inflight_report::recording::{HOST_LANE, Unit, Verdict};
 
 /// Runs everything, and returns the claims that were skipped for the machine's habits.
 fn skipped_on(habits: &str) -> (Bench, Vec<String>) {

@@ -3,9 +3,9 @@
 use super::report::readers;
 use super::running::listed;
 use super::*;
-use inflight::recording::{Basis, Link, Verdict};
-use inflight::render::health::Health;
-use inflight::render::side::Results;
+use inflight_report::recording::{Basis, Link, Verdict};
+use inflight_report::render::health::Health;
+use inflight_report::render::side::Results;
 
 /// A whole real run, with a change to each recording.
 fn run_with(change: impl Fn(&mut Recording)) -> Results {

@@ -1,7 +1,7 @@
 //! Programs exported from the stream lab.
 
 use super::*;
-use inflight::recording::Verdict;
+use inflight_report::recording::Verdict;
 use serde_json::{Value, json};
 
 /// A download and a read, with `between` between them.
@@ -45,9 +45,9 @@ fn a_race_spoils_the_bytes_and_its_fix_does_not() {
 /// The fake driver delays everything that nothing orders, so it is a second judge of races.
 #[test]
 fn the_built_in_programs_deliver_their_bytes() {
-    assert!(inflight::lab::built_in().1.len() >= 100);
-    for line in include_str!("../../src/lab/programs.jsonl").lines() {
-        inflight::lab::Program::parse(line.as_bytes()).unwrap();
+    assert!(inflight_harness::lab::built_in().1.len() >= 100);
+    for line in include_str!("../../crates/harness/src/lab/programs.jsonl").lines() {
+        inflight_harness::lab::Program::parse(line.as_bytes()).unwrap();
     }
     let bench = Bench::new("");
     bench.run("run lab --quick").succeeded();

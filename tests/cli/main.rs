@@ -4,8 +4,7 @@
 
 mod broken_machines;
 mod diagnose;
-#[path = "../support/fake_driver.rs"]
-mod fake_driver;
+use test_support::fake_driver;
 mod files;
 mod habits;
 mod health;
@@ -15,7 +14,7 @@ mod report;
 mod running;
 mod saved_recordings;
 
-use inflight::recording::Recording;
+use inflight_report::recording::Recording;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
@@ -44,7 +43,7 @@ impl Bench {
             .args(arguments.split_whitespace())
             .current_dir(&self.folder)
             .env_remove("CARGO_MANIFEST_DIR")
-            .env("LD_LIBRARY_PATH", fake_driver::folder(&format!("{ROOT}/tests")))
+            .env("LD_LIBRARY_PATH", fake_driver::folder(env!("CARGO_TARGET_TMPDIR")))
             .env("INFLIGHT_SKIP_CORE_CHECK", "1")
             .env("FAKE_CUDA", &self.faults);
         command

@@ -1,9 +1,9 @@
 //! `inflight report`, and the advice in it.
 
 use super::*;
-use inflight::recording::Link;
-use inflight::render::health::Health;
-use inflight::render::side::Results;
+use inflight_report::recording::Link;
+use inflight_report::render::health::Health;
+use inflight_report::render::side::Results;
 use std::fs;
 
 /// Stands in for a reader's result: real timings, all of one healthy GPU.
@@ -195,7 +195,7 @@ fn a_verdict_stands_under_the_statement_that_was_tested() {
     let (bench, mut recording) = (Bench::new(""), readers("pinned_vs_paged"));
     let claim = &mut recording.claims[0];
     let today = std::mem::replace(&mut claim.statement, "An earlier wording".into());
-    claim.verdict = inflight::recording::Verdict::Fails;
+    claim.verdict = inflight_report::recording::Verdict::Fails;
     bench.save("old/result.json", recording.to_json());
     bench.run("report --from old").succeeded();
     let page = bench.report();

@@ -1,9 +1,9 @@
 //! Recordings as people store them, damage them and put odd text in them.
 
 use super::*;
-use inflight::recording::file::{MAX_BYTES, ReadError};
-use inflight::render::side::Side;
-use inflight::render::{figure_files, html, terminal};
+use inflight_report::recording::file::{MAX_BYTES, ReadError};
+use inflight_report::render::side::Side;
+use inflight_report::render::{figure_files, html, terminal};
 use serde_json::{Value, json};
 
 /// A real recording that is never regenerated: format 1 must open for good.

@@ -19,8 +19,7 @@ pub fn take_turn() -> MutexGuard<'static, ()> {
     static LOAD: Once = Once::new();
     static TURN: Mutex<()> = Mutex::new(());
     LOAD.call_once(|| {
-        let folder =
-            crate::fake_driver::folder(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+        let folder = test_support::fake_driver::folder(env!("CARGO_TARGET_TMPDIR"));
         let path = CString::new(folder.join("libcuda.so").to_str().unwrap()).unwrap();
         // SAFETY: the library is our own, and runs nothing when it loads.
         assert!(!unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW) }.is_null());

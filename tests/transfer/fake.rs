@@ -14,7 +14,5 @@ macro_rules! driver_tests {
 }
 
 mod control;
-#[path = "../support/fake_driver.rs"]
-mod fake_driver;
 mod faults;
 mod suite;

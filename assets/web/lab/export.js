@@ -1,4 +1,4 @@
-// A program as `src/lab/program.rs` reads it. That knows no loops, arrays or allocator, so they are spelled out.
+// A program as `crates/harness/src/lab/program.rs` reads it. That knows no loops, arrays or allocator, so they are spelled out.
 /* exported LabExport */
 
 /** @typedef {{op: string, line?: number, text?: string, buffer?: number, to?: number, from?: number, ns?: number,

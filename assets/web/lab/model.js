@@ -1,9 +1,9 @@
-// The lab's timing model. The twin of src/lab/model.rs: both are held to src/lab/answers.json.
+// The lab's timing model. The twin of crates/harness/src/lab/model.rs: both are held to crates/harness/src/lab/answers.json.
 /* exported LabModel */
 /* global LabLanguage, LabLoops, LabSchedule, LabWords, Recorded, Units */
 
 /**
- * The fields are those of `Timings` in src/lab/model.rs.
+ * The fields are those of `Timings` in crates/harness/src/lab/model.rs.
  * @typedef {{pinned: Curve[], pageable: Curve[], onDevice: Curve, write: Curve, read: Curve,
  *   call: number, mark: number, launch: number, duplex: number, staging: number}} Timings
  * One step in time: the host's call, the work that it queued, and the call's return.

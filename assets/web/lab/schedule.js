@@ -1,4 +1,4 @@
-// When each task of the model runs. The twin of src/lab/schedule.rs.
+// When each task of the model runs. The twin of crates/harness/src/lab/schedule.rs.
 /* exported LabSchedule */
 
 /**

@@ -1,20 +1,13 @@
 //! The basic copies and the stager's, each timed until its data has arrived.
 
-#[allow(dead_code)]
-#[path = "../../../examples/load_model/lesson.rs"]
-mod load_model;
-#[allow(dead_code)]
-#[path = "../../../examples/send_less/lesson.rs"]
-mod send_less;
-
 use criterion::{
     BatchSize, BenchmarkId, Criterion, Throughput, criterion_group, criterion_main,
 };
 use criterion::{BenchmarkGroup, measurement::WallTime};
-use inflight::gpu::host as host_facts;
-use inflight::measure::Budget;
-use inflight::measure::prelude::*;
-use inflight::transfer::Stager;
+use inflight_harness::gpu::host as host_facts;
+use inflight_harness::measure::Budget;
+use inflight_harness::measure::prelude::*;
+use inflight_transfer::Stager;
 use std::hint::black_box;
 
 const SIZES: [usize; 3] = [4_000, 4_000_000, 64 * MIB];
@@ -191,59 +184,5 @@ fn cold(criterion: &mut Criterion) {
     );
 }
 
-fn narrowed(criterion: &mut Criterion) {
-    let workload = "bf16_1GiB";
-    let Some(gpu) = gpu_for(workload).filter(|gpu| fits(gpu, workload, GIB)) else {
-        return;
-    };
-    let (stream, stager) = (&gpu.stream, Stager::new(&gpu.context).unwrap());
-    let (floats, mut device) =
-        (random(GIB / F32), stream.alloc_zeros(GIB / F32).unwrap());
-    above_the_floor(criterion, &gpu, workload, GIB).bench_function(
-        "inflight",
-        |bencher| {
-            bencher.iter(|| {
-                send_less::narrowed(
-                    &stager,
-                    stream,
-                    &floats,
-                    &mut device,
-                    send_less::narrow_tuned,
-                )
-                .unwrap()
-            });
-        },
-    );
-}
-
-fn model(criterion: &mut Criterion) {
-    let workload = "cached_2GB";
-    let Some(gpu) = gpu_for(workload).filter(|gpu| fits(gpu, workload, 2 * GIB)) else {
-        return;
-    };
-    let (stream, stager) = (&gpu.stream, &Stager::new(&gpu.context).unwrap());
-    let file = &tempfile::tempfile().unwrap();
-    load_model::generate(file, 4096).and_then(|()| file.sync_all()).unwrap();
-    let places = load_model::places(file).unwrap();
-    let tensors = &mut Vec::from_iter(
-        places.iter().map(|place| stream.alloc_zeros(place.len()).unwrap()),
-    );
-    above_the_floor(
-        criterion,
-        &gpu,
-        workload,
-        places.iter().map(|place| place.len()).sum(),
-    )
-    .bench_function("mapped", |bencher| {
-        bencher
-            .iter(|| load_model::map_and_stage(stager, stream, file, tensors).unwrap());
-    })
-    .bench_function("read", |bencher| {
-        bencher.iter(|| {
-            load_model::read_in_pieces(stager, stream, file, tensors).unwrap()
-        });
-    });
-}
-
-criterion_group!(benches, host, link, staged, apart, cold, narrowed, model);
+criterion_group!(benches, host, link, staged, apart, cold);
 criterion_main!(benches);

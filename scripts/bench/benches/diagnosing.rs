@@ -1,12 +1,11 @@
 //! Diagnosing ever longer traces, which should take time in proportion.
 
-#[path = "../../../tests/support/toy_trace.rs"]
-mod toy_trace;
+use test_support::toy_trace;
 
 use criterion::{
     BenchmarkId, Criterion, SamplingMode, Throughput, criterion_group, criterion_main,
 };
-use inflight::diagnose::diagnose;
+use inflight_diagnose::diagnose;
 use std::cell::LazyCell;
 use std::io::{BufReader, BufWriter, Seek};
 use toy_trace::Loop;

@@ -1,9 +1,9 @@
 //! Drawing a report, up to a recording's limits. Its throughput should not fall with size.
 
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
-use inflight::recording::*;
-use inflight::render::report::Report;
-use inflight::render::side::Results;
+use inflight_report::recording::*;
+use inflight_report::render::report::Report;
+use inflight_report::render::side::Results;
 
 fn only(kind: FigureKind) -> Recording {
     let figure = Figure { id: "f".into(), title: "Invented".into(), kind, of: None };

@@ -1,15 +1,7 @@
-//! The diagnosis as WebAssembly, for `assets/web/trace-drop.js`. It takes in the program's own
-//! modules by their paths, because the `inflight` package needs cudarc.
+//! The diagnosis as WebAssembly, for `assets/web/trace-drop.js`.
 #![cfg(target_family = "wasm")]
 
-#[path = "../../../src/diagnose/mod.rs"]
-pub mod diagnose;
-#[path = "../../../src/recording/mod.rs"]
-pub mod recording;
-#[path = "../../../src/render/mod.rs"]
-pub mod render;
-
-use diagnose::present;
+use inflight_diagnose::{self as diagnose, present};
 use serde_json::json;
 use std::io::{self, BufReader, Read};
 

@@ -5,7 +5,7 @@
 
 use crate::project::CHAPTERS;
 use anyhow::Result;
-use inflight::recording::file;
+use inflight_report::recording::file;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;

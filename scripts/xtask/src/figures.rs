@@ -3,8 +3,8 @@
 use crate::project::{Project, files_in};
 use crate::{readme, refuse_any, say};
 use anyhow::Result;
-use inflight::recording::{Recording, file};
-use inflight::render::figure_files;
+use inflight_report::recording::{Recording, file};
+use inflight_report::render::figure_files;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};

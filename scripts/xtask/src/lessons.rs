@@ -1,8 +1,8 @@
 //! A lesson as one file that a reader can take away, with the dependencies that it needs.
 
-use crate::numbered::{KERNELS, KERNELS_PATH};
 use crate::project::read_text;
 use anyhow::{Context, Result, ensure};
+use inflight_fingerprint::numbered::{KERNELS, KERNELS_PATH};
 use std::path::Path;
 use toml::de::DeTable;
 
@@ -36,8 +36,7 @@ impl Lesson {
         let lines = text.lines().filter(|line| !line.contains("// ANCHOR"));
         let text: String = lines.map(|line| format!("{line}\n")).collect();
         ensure!(
-            text.matches("inflight::").count()
-                == text.matches("inflight::transfer").count(),
+            !text.contains("inflight_"),
             "{path} uses the harness. Of `inflight`, a lesson may use only `inflight::transfer`"
         );
 
@@ -65,7 +64,8 @@ fn dependencies(root: &Path, code: &str, repository: Option<&str>) -> Result<Str
     let manifest = read_text(&root.join("Cargo.toml")).unwrap_or_default();
     let manifest = DeTable::parse(&manifest).context("Cargo.toml")?.into_inner();
     let version = |name: &str| {
-        let entry = manifest.get("dependencies")?.get_ref().get(name)?.get_ref();
+        let all = manifest.get("workspace")?.get_ref().get("dependencies")?;
+        let entry = all.get_ref().get(name)?.get_ref();
         entry.get("version").map_or(entry, |version| version.get_ref()).as_str()
     };
     let uses = |name: &str| code.contains(&format!("{}::", name.replace('-', "_")));

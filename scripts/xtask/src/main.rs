@@ -5,11 +5,7 @@ mod bundle;
 mod directives;
 mod downloads;
 mod figures;
-#[path = "../../build/fingerprint/mod.rs"]
-mod fingerprint;
 mod lessons;
-#[path = "../../build/numbered.rs"]
-mod numbered;
 mod project;
 mod reader;
 mod readme;
@@ -76,7 +72,7 @@ fn main() -> ExitCode {
 fn run(task: Task) -> Result<()> {
     let root = project::find_root()?;
     if !matches!(task, Task::Serve(_)) {
-        inflight::cli::stop_cleanly_on_interrupt();
+        inflight_harness::cli::stop_cleanly_on_interrupt();
     }
     match task {
         Task::Serve(options) => serve::serve(&root, options),

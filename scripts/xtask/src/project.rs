@@ -1,11 +1,12 @@
 //! The checkout: its examples, their recordings, and whether the two still agree.
 
-use crate::{fingerprint, refuse_any, scripts, traces};
+use crate::{refuse_any, scripts, traces};
 use anyhow::{Context, Result};
-use inflight::recording::Recording;
-use inflight::recording::file::decode_text;
-use inflight::recording::folder::{Folder, Recordings};
-use inflight::render::side::Results;
+use inflight_fingerprint as fingerprint;
+use inflight_report::recording::Recording;
+use inflight_report::recording::file::decode_text;
+use inflight_report::recording::folder::{Folder, Recordings};
+use inflight_report::render::side::Results;
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

@@ -2,10 +2,10 @@
 
 use crate::project::Project;
 use crate::traces::{self, TRACES};
-use inflight::cli::EDITED;
-use inflight::recording::LAB_PROGRAM;
-use inflight::recording::folder::{A_COPY, Folder, Recordings, is_of};
-use inflight::render::side::Results;
+use inflight_harness::cli::EDITED;
+use inflight_report::recording::LAB_PROGRAM;
+use inflight_report::recording::folder::{A_COPY, Folder, Recordings, is_of};
+use inflight_report::render::side::Results;
 use std::io::ErrorKind::NotFound;
 use std::path::Path;
 

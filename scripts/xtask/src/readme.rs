@@ -3,7 +3,7 @@
 use crate::directives::{self, Index};
 use crate::project::{Project, read_text};
 use anyhow::{Context, Result};
-use inflight::recording::file;
+use inflight_report::recording::file;
 use mdbook_preprocessor::book::Chapter;
 
 const END: &str = "<!-- end -->";

@@ -4,8 +4,8 @@ use crate::project::{self, PENDING, Project, RECORDINGS, files_in, pending_name}
 use crate::traces::{self, TRACES};
 use crate::{figures, readme, refuse_any, say, scripts};
 use anyhow::{Context, Result, ensure};
-use inflight::recording::folder::is_copy;
-use inflight::recording::{Recording, file};
+use inflight_report::recording::folder::is_copy;
+use inflight_report::recording::{Recording, file};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;

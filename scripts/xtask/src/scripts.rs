@@ -1,10 +1,10 @@
 //! The recordings that Python scripts make. `scripts/peers/harness.py` has this file's twin.
 
-use crate::fingerprint;
 use crate::project::{files_in, read_text};
 use crate::traces::TRACES;
 use anyhow::Result;
-use inflight::recording::PEER;
+use inflight_fingerprint as fingerprint;
+use inflight_report::recording::PEER;
 use std::path::{Path, PathBuf};
 
 pub const FOLDER: &str = "scripts/peers";

@@ -1,9 +1,10 @@
 //! Whether each recording still stands for today's code, on the book's one GPU.
 
 use crate::project::{PENDING, Project, RECORDINGS, pending_text};
-use crate::{fingerprint, say, scripts};
+use crate::{say, scripts};
 use anyhow::Result;
-use inflight::recording::{Recording, file};
+use inflight_fingerprint as fingerprint;
+use inflight_report::recording::{Recording, file};
 
 impl Project {
     /// Whether the recording is missing, or was made by other code or on another GPU.

@@ -1,9 +1,9 @@
 //! The book's own traces. Their recording holds each loop's measured steps and each file's hash.
 //! What the diagnosis makes of them is worked out on every build, so changing it needs no GPU.
 
-use inflight::diagnose::{Diagnosis, diagnose};
-use inflight::recording::FigureKind::{Predictions, Timelines, Values};
-use inflight::recording::{
+use inflight_diagnose::{Diagnosis, diagnose};
+use inflight_report::recording::FigureKind::{Predictions, Timelines, Values};
+use inflight_report::recording::{
     Basis, Claim, Figure, FigureKind, Recording, Role, Series, Timeline, Unit, Value,
     Verdict,
 };
@@ -71,7 +71,7 @@ impl<'a> Case<'a> {
     fn timeline(&self, name: String, label: String) -> Timeline {
         let mut step =
             Timeline { name, label, ..self.found.figures.timelines[0].clone() };
-        step.lanes.retain(|lane| lane != inflight::diagnose::CULPRIT_LANE);
+        step.lanes.retain(|lane| lane != inflight_diagnose::CULPRIT_LANE);
         step.spans.retain(|span| step.lanes.contains(&span.lane));
         step
     }

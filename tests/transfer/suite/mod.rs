@@ -4,8 +4,6 @@ mod awaiting;
 mod buffers;
 mod capture;
 mod holding;
-#[path = "../../../examples/shared/kernels.rs"]
-mod kernels;
 mod loader;
 pub mod other_streams;
 mod prefetcher;
@@ -59,8 +57,9 @@ impl Rig {
             1 => (context.default_stream(), context.new_stream().unwrap()),
             _ => (context.per_thread_stream(), context.default_stream()),
         };
-        let module =
-            context.load_module(cudarc::nvrtc::Ptx::from_src(kernels::PTX)).unwrap();
+        let module = context
+            .load_module(cudarc::nvrtc::Ptx::from_src(include_str!("kernels.ptx")))
+            .unwrap();
         let [spin, cube] =
             ["spin", "cube"].map(|name| module.load_function(name).unwrap());
         Self { context, stream, other, spin, cube }

@@ -3,10 +3,10 @@
 use super::{Page, unknown};
 use crate::reader::YOURS;
 use anyhow::{Context, Result, ensure};
-use inflight::recording::{Claim, Recording, Verdict};
-use inflight::render::escape;
-use inflight::render::html::{self, Telling, prose};
-use inflight::render::side::{self, Side};
+use inflight_report::recording::{Claim, Recording, Verdict};
+use inflight_report::render::escape;
+use inflight_report::render::html::{self, Telling, prose};
+use inflight_report::render::side::{self, Side};
 
 impl<'a> Page<'a> {
     fn supported(

@@ -2,10 +2,10 @@
 
 use super::{Page, unknown};
 use anyhow::{Context, Result, bail, ensure};
-use inflight::recording::{Recording, Unit, Verdict};
-use inflight::render::named::{number_called, series_called};
-use inflight::render::table::machine_facts;
-use inflight::render::{escape, units};
+use inflight_report::recording::{Recording, Unit, Verdict};
+use inflight_report::render::named::{number_called, series_called};
+use inflight_report::render::table::machine_facts;
+use inflight_report::render::{escape, units};
 
 impl Page<'_> {
     pub(super) fn value(

@@ -4,10 +4,10 @@
 use super::{CHAPTERS, Page};
 use crate::reader::YOURS;
 use anyhow::{Context, Result, bail, ensure};
-use inflight::recording::{Figure, HOST_LANE, Span};
-use inflight::render::html::preformatted;
-use inflight::render::side::{REFERENCE, Side};
-use inflight::render::{escape, svg};
+use inflight_report::recording::{Figure, HOST_LANE, Span};
+use inflight_report::render::html::preformatted;
+use inflight_report::render::side::{REFERENCE, Side};
+use inflight_report::render::{escape, svg};
 use serde_json::{Map, Value, json};
 
 /// An example, and how the names of the numbers wanted from it begin.

@@ -3,10 +3,10 @@
 use super::numbers::{measured, owner, ratio_of};
 use super::{Page, UNRECORDED};
 use anyhow::Result;
-use inflight::recording::folder::Recordings;
-use inflight::render::html::{self, badge};
-use inflight::render::side::Side;
-use inflight::render::{distinct, escape, units};
+use inflight_report::recording::folder::Recordings;
+use inflight_report::render::html::{self, badge};
+use inflight_report::render::side::Side;
+use inflight_report::render::{distinct, escape, units};
 
 /// Stands where a comparison would, so that recording the reference again never stops a build.
 fn not_repeated(examples: &[&str]) -> String {

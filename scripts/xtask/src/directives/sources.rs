@@ -3,8 +3,8 @@
 use super::{CHAPTERS, Page};
 use crate::project::read_text;
 use anyhow::{Context, Result, ensure};
-use inflight::render::escape;
-use inflight::render::html::prose;
+use inflight_report::render::escape;
+use inflight_report::render::html::prose;
 use std::ops::Range;
 use std::path::Path;
 

@@ -5,7 +5,7 @@ use crate::project::read_text;
 use crate::scripts;
 use crate::traces::TRACES;
 use anyhow::{Result, bail};
-use inflight::recording::PEER;
+use inflight_report::recording::PEER;
 use std::collections::HashSet;
 use walkdir::WalkDir;
 

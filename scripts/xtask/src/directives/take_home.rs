@@ -3,9 +3,9 @@
 use super::Page;
 use crate::lessons::Lesson;
 use anyhow::{Context, Result};
-use inflight::recording::PEER;
-use inflight::render::side::Side;
-use inflight::render::{escape, html};
+use inflight_report::recording::PEER;
+use inflight_report::render::side::Side;
+use inflight_report::render::{escape, html};
 
 impl Page<'_> {
     pub(super) fn lesson(&mut self, name: &str) -> Result<String> {

@@ -1,10 +1,10 @@
 //! A timeline may appear only below the code that made it, call for call.
 
 use super::Page;
-use crate::numbered::Numbered;
 use anyhow::{Context, Result, ensure};
-use inflight::recording::Timeline;
-use inflight::render::distinct;
+use inflight_fingerprint::numbered::Numbered;
+use inflight_report::recording::Timeline;
+use inflight_report::render::distinct;
 
 impl Page<'_> {
     /// The functions, among this page's listings so far, that made a figure's timelines.

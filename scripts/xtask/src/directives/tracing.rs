@@ -6,8 +6,8 @@ use crate::traces::{self, TRACES};
 use crate::wasm;
 use anyhow::{Error, Result};
 use base64::prelude::*;
-use inflight::diagnose::{diagnose, present};
-use inflight::render::escape;
+use inflight_diagnose::{diagnose, present};
+use inflight_report::render::escape;
 
 const SAMPLE: &str = "story/pageable_upload+scalar_readbacks";
 
@@ -27,7 +27,7 @@ impl Page<'_> {
 
     pub(super) fn diagnosis(&mut self, name: &str) -> Result<String> {
         let found = diagnose(&self.trace(name)?[..]).map_err(Error::msg)?;
-        Ok(inflight::render::html::preformatted(&present::text(&found, "")))
+        Ok(inflight_report::render::html::preformatted(&present::text(&found, "")))
     }
 
     pub(super) fn trace_drop(&mut self) -> Result<String> {

@@ -1,9 +1,9 @@
 //! Directives about the reader's machine as a whole, and the notices at the top of a page.
 
 use super::Page;
-use inflight::render::health::Health;
-use inflight::render::html::prose;
-use inflight::render::{advice, grouped, scorecard};
+use inflight_report::render::health::Health;
+use inflight_report::render::html::prose;
+use inflight_report::render::{advice, grouped, scorecard};
 
 impl Page<'_> {
     pub(super) fn scorecard(&mut self) -> String {

@@ -9,8 +9,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, SystemTime};
 use walkdir::{DirEntry, WalkDir};
 
-const WATCHED: [&str; 6] =
-    ["book.toml", "src", "examples", "assets", "tests", "scripts/peers"];
+const WATCHED: [&str; 7] =
+    ["book.toml", "src", "crates", "examples", "assets", "tests", "scripts/peers"];
 
 type Stamps = Vec<(PathBuf, SystemTime, u64)>;
 

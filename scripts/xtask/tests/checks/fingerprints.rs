@@ -12,13 +12,8 @@ impl Copy {
     fn new() -> Self {
         let toy = Toy(tempfile::tempdir().unwrap());
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-        let modules = fingerprint::MODULES.map(|module| format!("src/{module}"));
-        for path in modules.iter().map(String::as_str).chain([
-            "examples",
-            "Cargo.toml",
-            "Cargo.lock",
-        ]) {
-            for file in walkdir::WalkDir::new(root.join(path)).into_iter().flatten() {
+        for path in fingerprint::inputs(&root) {
+            for file in walkdir::WalkDir::new(path).into_iter().flatten() {
                 if let Ok(text) = fs::read_to_string(file.path()) {
                     toy.write(
                         file.path().strip_prefix(&root).unwrap().to_str().unwrap(),
@@ -44,29 +39,53 @@ impl Copy {
 #[test]
 fn what_cannot_change_a_result_needs_no_gpu() {
     let edits = [
-        ("src/gpu/error.rs", "no NVIDIA driver was found", "there is no driver"),
-        ("src/gpu/error.rs", "Reboot, or", "Restart, or"),
-        ("src/gpu/driver.rs", "it lacks {symbol}", "it has no {symbol}"),
-        ("src/transfer/error.rs", "a worker thread panicked", "a worker died"),
-        ("src/transfer/in_flight.rs", "a transfer finishes once", "once only"),
         (
-            "src/transfer/in_flight.rs",
+            "crates/harness/src/gpu/error.rs",
+            "no NVIDIA driver was found",
+            "there is no driver",
+        ),
+        ("crates/harness/src/gpu/error.rs", "Reboot, or", "Restart, or"),
+        ("crates/harness/src/gpu/driver.rs", "it lacks {symbol}", "it has no {symbol}"),
+        ("crates/transfer/src/error.rs", "a worker thread panicked", "a worker died"),
+        ("crates/transfer/src/in_flight.rs", "a transfer finishes once", "once only"),
+        (
+            "crates/transfer/src/in_flight.rs",
             "debug_struct(\"Transfer\")",
             "debug_struct(\"T\")",
         ),
-        ("src/lab/program.rs", "or an empty buffer", "or a buffer of no size"),
-        ("src/measure/compare.rs", "{}: round {}", "{}: turn {}"),
-        ("src/measure/compare.rs", "pub fn nth", "#[must_use] pub(crate) fn nth"),
-        ("src/measure/data.rs", "impl Gpu {", "impl Gpu { pub fn unused(&self) {}"),
         (
-            "src/recording/mod.rs",
+            "crates/harness/src/lab/program.rs",
+            "or an empty buffer",
+            "or a buffer of no size",
+        ),
+        ("crates/harness/src/measure/compare.rs", "{}: round {}", "{}: turn {}"),
+        (
+            "crates/harness/src/measure/compare.rs",
+            "pub fn nth",
+            "#[must_use] pub(crate) fn nth",
+        ),
+        (
+            "crates/harness/src/measure/data.rs",
+            "impl Gpu {",
+            "impl Gpu { pub fn unused(&self) {}",
+        ),
+        (
+            "crates/report/src/recording/mod.rs",
             "pub date: String,",
             "pub date: String, pub unused: u8,",
         ),
-        ("src/recording/file.rs", "16 << 20", "32 << 20"),
-        ("src/recording/stats.rs", "(at(0.1), at(0.9))", "(at(0.2), at(0.8))"),
-        ("src/recording/verdict.rs", "=> \"unclear\"", "=> \"undecided\""),
-        ("src/render/units.rs", "1e9", "1e8"),
+        ("crates/report/src/recording/file.rs", "16 << 20", "32 << 20"),
+        (
+            "crates/report/src/recording/stats.rs",
+            "(at(0.1), at(0.9))",
+            "(at(0.2), at(0.8))",
+        ),
+        (
+            "crates/report/src/recording/verdict.rs",
+            "=> \"unclear\"",
+            "=> \"undecided\"",
+        ),
+        ("crates/report/src/render/units.rs", "1e9", "1e8"),
         ("examples/pinned_vs_paged/lesson.rs", "(0..100)", "(0..10)"),
         ("examples/early_read/lesson.rs", "of {LEN} missing", "are missing"),
         ("examples/event_flags/lesson.rs", "no pipe", "the pipe is gone"),
@@ -88,30 +107,35 @@ fn whatever_can_change_a_result_does() {
             "LONGEST) / 2",
             "stream_priority zero_copy",
         ),
-        ("src/recording/mod.rs", "- 1.0).abs()", "- 2.0).abs()", "lab"),
-        ("src/recording/stats.rs", "/ (y * y)", "/ y", "copy_sizes"),
-        ("src/lab/kernel.ptx", "ret;", "ret; ret;", "lab"),
+        ("crates/report/src/recording/mod.rs", "- 1.0).abs()", "- 2.0).abs()", "lab"),
+        ("crates/report/src/recording/stats.rs", "/ (y * y)", "/ y", "copy_sizes"),
+        ("crates/harness/src/lab/kernel.ptx", "ret;", "ret; ret;", "lab"),
         (
-            "src/transfer/staging/copy.rs",
+            "crates/transfer/src/staging/copy.rs",
             "_mm_sfence",
             "_mm_mfence",
             "graph_replay load_model prefetch send_less stager_costs wire_speed",
         ),
         (
-            "src/transfer/in_flight.rs",
+            "crates/transfer/src/in_flight.rs",
             "self.finish(sleep_on);",
             "0;",
             // The last two have an `upload` of their own, which might be the library's.
             "graph_replay owned_transfers prefetch stager_costs wire_speed",
         ),
-        ("src/measure/run.rs", "available / 2", "available / 3", "all"),
-        ("src/gpu/mod.rs", "context.disable_event_tracking()", "", "all"),
+        ("crates/harness/src/measure/run.rs", "available / 2", "available / 3", "all"),
+        (
+            "crates/harness/src/gpu/mod.rs",
+            "context.disable_event_tracking()",
+            "",
+            "all",
+        ),
         ("Cargo.toml", "opt-level = 2", "opt-level = 0", "all"),
     ] {
         assert_eq!(copy.stale_after(&[(file, from, to)]), stale, "{file}: {from}");
     }
     let stale = copy.stale_after(&[(
-        "src/recording/mod.rs",
+        "crates/report/src/recording/mod.rs",
         "lane == HOST_LANE",
         "lane != HOST_LANE",
     )]);
@@ -148,7 +172,7 @@ fn code_counts_however_it_is_named() {
             &format!("{imports} fn measure() {{ {body}; }}"),
         );
         let fingerprint = |library: &str| {
-            toy.write("src/transfer/mod.rs", library);
+            toy.write("crates/transfer/src/lib.rs", library);
             fingerprint::of_examples(toy.0.path()).unwrap()
         };
         assert_ne!(

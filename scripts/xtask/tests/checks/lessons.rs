@@ -58,7 +58,7 @@ fn the_harness_stays_out_of_lessons_and_listings() {
     toy.says("").edit(
         "examples/demo/lesson.rs",
         "// ANCHOR: waits",
-        "use inflight::gpu::Gpu;",
+        "use inflight_harness::gpu::Gpu;",
     );
     toy.fails("book", &["lesson.rs uses the harness"]);
     toy.write("src/book/demo.md", "{{#run demo}}");
@@ -118,61 +118,4 @@ fn the_remedies_go_stale_with_their_own_code_alone() {
     toy.passes("book");
     toy.write("scripts/peers/remedy_slow.py", "cure()\n");
     toy.fails("book", &["remedies.json", "scripts/peers"]);
-}
-
-#[test]
-fn a_numbered_line_is_traced_by_what_it_calls() {
-    for (line, call, kind) in [
-        (
-            "s.memcpy_htod(&h[..f(1, 2)], d)?; // 2",
-            "s.memcpy_htod(&h[..f(1, 2)], d)",
-            ".copying((&h[..f(1, 2)]).address()).on(\"s\", &(s))",
-        ),
-        (
-            "s.memcpy_dtoh(&d.slice(..1), h) // 2",
-            "s.memcpy_dtoh(&d.slice(..1), h)",
-            ".copying((h).address()).on(\"s\"",
-        ),
-        (
-            "kernels::cube(all[0], x, y, 1)?; //2",
-            "kernels::cube(all[0], x, y, 1)",
-            "Role::Kernel).on(\"all[0]\"",
-        ),
-        (
-            "  Wait::Event => e.synchronize(), // 2",
-            "e.synchronize()",
-            "Role::Waiting).begin()",
-        ),
-        (
-            "let (a, b) = pool.remove( 0 ); // 2",
-            "pool.remove( 0 )",
-            "Role::Host).begin()",
-        ),
-        (
-            "s.context().synchronize() // 2",
-            "s.context().synchronize()",
-            "Role::Waiting).begin()",
-        ),
-        ("Ok(count(host)?) // 2", "count(host)", "Role::Host).begin()"),
-    ] {
-        let traced = numbered::traced(line);
-        assert!(
-            traced.contains(&format!("Call::new(2, {call:?}, "))
-                && traced.contains(kind),
-            "{traced}"
-        );
-        assert!(
-            syn::parse_file(&format!("fn f() {{ match 0 {{ {traced} }} }}")).is_ok()
-                || syn::parse_file(&format!("fn f() {{ {traced} }}")).is_ok()
-        );
-    }
-    for line in ["// 2", "/// f(); // 2", "f(); // 2 of them"] {
-        assert_eq!(numbered::traced(line), format!("{line}\n"));
-    }
-    for line in [")?; // 2", "f(a, // 2", ".f(); // 2", "let x = 1; // 2"] {
-        assert!(
-            numbered::traced(&format!("\n{line}"))
-                .contains("line 2: a numbered line must hold one whole call")
-        );
-    }
 }

@@ -1,13 +1,9 @@
 //! Each way in which code, figures and prose could part company, tried on a toy book.
 
 mod directives;
-#[path = "../../../build/fingerprint/mod.rs"]
-mod fingerprint;
 mod fingerprints;
 mod lessons;
 mod maintainer;
-#[path = "../../../build/numbered.rs"]
-mod numbered;
 mod record;
 mod running;
 mod serve;
@@ -16,6 +12,7 @@ mod staleness;
 mod traces;
 mod yours;
 
+use inflight_fingerprint as fingerprint;
 use serde_json::{Value, json};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -60,9 +57,9 @@ impl Toy {
             "examples/shared/kernels.rs",
             "pub fn stall() { include_str!(\"a.ptx\") }",
         );
-        toy.write("src/measure/mod.rs", "pub fn perform() { 5; }\n");
+        toy.write("crates/harness/src/measure/mod.rs", "pub fn perform() { 5; }\n");
         toy.write("examples/shared/a.ptx", "mov.u32 %a, 1;\n");
-        toy.write("src/transfer/mod.rs", "pub const RING: u32 = 5;\n");
+        toy.write("crates/transfer/src/lib.rs", "pub const RING: u32 = 5;\n");
         toy.write("src/book/SUMMARY.md", "[Demo](demo.md)\n");
         toy.write("src/book/demo.md", CHAPTER);
         toy.write("made/demo.json", &toy.recording("demo").to_string());

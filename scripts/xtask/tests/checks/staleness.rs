@@ -7,7 +7,7 @@ const STALE: [&str; 3] =
 fn a_change_to_what_is_measured_fails() {
     for (file, from, to) in [
         ("examples/demo/main.rs", "1, 2", "1, 3"),
-        ("src/measure/mod.rs", "5", "6"),
+        ("crates/harness/src/measure/mod.rs", "5", "6"),
         ("examples/shared/a.ptx", "%a", "%b"),
         ("Cargo.lock", "1.0.0", "1.0.1"),
     ] {
@@ -34,12 +34,12 @@ fn comments_layout_tests_and_unused_code_do_not_count() {
     toy.edit("examples/demo/main.rs", "\n", "\r\n");
     toy.edit("examples/shared/a.ptx", ";", "; // it's one");
     toy.edit(
-        "src/measure/mod.rs",
+        "crates/harness/src/measure/mod.rs",
         "}",
         "}\n#[cfg(test)]\nmod tests { pub fn time() {} }",
     );
-    toy.edit("src/transfer/mod.rs", "5", "6");
-    toy.write("src/render/mod.rs", "fn draw() {}");
+    toy.edit("crates/transfer/src/lib.rs", "5", "6");
+    toy.write("crates/report/src/render/mod.rs", "fn draw() {}");
     toy.passes("figures --check");
 }
 
@@ -54,7 +54,7 @@ fn the_library_counts_for_an_example_that_uses_it() {
     toy.edit("examples/demo/main.rs", "1, 2", "RING");
     toy.write("made/demo.json", &toy.recording("demo").to_string());
     toy.passes("record --from made");
-    toy.edit("src/transfer/mod.rs", "5", "6");
+    toy.edit("crates/transfer/src/lib.rs", "5", "6");
     toy.fails("figures --check", &STALE);
 }
 

@@ -1,7 +1,6 @@
 //! The book's own traces, played by those of an imaginary loop.
 
-#[path = "../../../../tests/support/toy_trace.rs"]
-mod toy_trace;
+use test_support::toy_trace;
 
 use super::serve::Served;
 use super::*;

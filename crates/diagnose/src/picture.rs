@@ -1,0 +1,194 @@
+//! The typical step as a recording, so that it is drawn as the book's figures are.
+
+use super::Shares;
+use super::evidence::on_the_host;
+use super::program::{Moment, Program};
+use super::replay::Change;
+use super::trace::{Activity, Interval, Kind, Memory, Work};
+use inflight_report::recording::{
+    Figure, FigureKind, HOST_LANE, Recording, Role, Span, Timeline, Unit, Value,
+};
+use std::collections::BTreeMap;
+
+const MOST_STREAMS: usize = 6;
+/// A span may be moved by this share of the step, to be drawn as one with those before it.
+const FINEST: f64 = 1.0 / 400.0;
+pub const CULPRIT_LANE: &str = "culprit";
+
+/// A lane, what its bars are called, and their colour.
+type Row = (String, &'static str, Role);
+
+pub fn draw(
+    program: &Program,
+    step: Interval,
+    shares: &Shares,
+    culprit: Option<&Change>,
+) -> Recording {
+    let values = [
+        ("Kernels", Role::Kernel, shares.kernels_us),
+        (
+            "Uploads and downloads that nothing hides",
+            Role::Pageable,
+            shares.exposed_copies_us,
+        ),
+        ("Copies and fills within the GPU", Role::Kernel, shares.device_copies_us),
+        ("Idle, which the findings explain", Role::Waiting, shares.explained_idle_us),
+        ("Idle, unexplained", Role::Host, shares.unexplained_idle_us),
+    ];
+    let value = |(index, (label, role, us)): (usize, (&str, Role, f64))| Value {
+        name: format!("shares/{index}"),
+        label: label.into(),
+        role,
+        value: us * 1e3,
+        unit: Unit::Nanoseconds,
+    };
+    let figure = |id: &str, title: &str, kind| Figure {
+        id: id.into(),
+        title: title.into(),
+        kind,
+        of: None,
+    };
+    Recording {
+        example: "diagnosis".into(),
+        values: values.into_iter().enumerate().map(value).collect(),
+        timelines: vec![timeline(program, step, culprit)],
+        figures: vec![
+            figure(
+                "shares",
+                "Where the GPU's time goes in a typical step",
+                FigureKind::Values,
+            ),
+            figure("step", "That step", FigureKind::Timelines),
+        ],
+        ..Recording::default()
+    }
+}
+
+fn role_of(work: &Work) -> Role {
+    match work.kind {
+        Kind::Copy(_, Memory::Pageable) => Role::Pageable,
+        Kind::Copy(_, Memory::Pinned | Memory::Unknown) => Role::Pinned,
+        _ => Role::Kernel,
+    }
+}
+
+fn name_of(work: &Work) -> &'static str {
+    if work.crosses_the_link() {
+        "uploads and downloads"
+    } else {
+        "work within the GPU"
+    }
+}
+
+/// Fewer spans that are as long in all: bridging the gaps would count them as work.
+fn closed_up(in_order: Vec<Interval>, reach: f64) -> Vec<Interval> {
+    let mut closed: Vec<Interval> = Vec::new();
+    for one in Interval::joined(in_order.into_iter()) {
+        match closed.last_mut().filter(|last| one.start <= last.end + reach) {
+            Some(last) => last.end += one.len(),
+            None => closed.push(one),
+        }
+    }
+    closed
+}
+
+fn on_host(
+    program: &Program,
+    moment: &Moment,
+) -> Option<(&'static str, Role, Interval)> {
+    Some(match *moment {
+        Moment::Busy(scope) if scope.activity == Activity::Loading => {
+            ("next(DataLoader)", Role::Host, scope.time)
+        }
+        Moment::Busy(scope) => ("pin_memory()", Role::Pinning, scope.time),
+        Moment::Wait(call, Some(job))
+            if program.jobs[job].work.correlation == call.correlation =>
+        {
+            ("a copy's call, which blocks", role_of(program.jobs[job].work), call.time)
+        }
+        Moment::Wait(call, _) => ("synchronize()", Role::Waiting, call.time),
+        Moment::QueueFull(call) => {
+            ("a launch, into a full queue", Role::Waiting, call.time)
+        }
+        _ => return None,
+    })
+}
+
+fn timeline(program: &Program, step: Interval, culprit: Option<&Change>) -> Timeline {
+    let mut rows: Vec<(Row, Vec<Interval>)> = Vec::new();
+    let mut add = |lane: &str, call, role, time: Interval| {
+        let Some(time) = time.within(step) else { return };
+        let row = (lane.to_owned(), call, role);
+        match rows.iter_mut().find(|(known, _)| *known == row) {
+            Some((_, times)) => times.push(time),
+            None => rows.push((row, vec![time])),
+        }
+    };
+
+    let mut held_until = step.start;
+    for (call, role, time) in
+        program.moments.iter().filter_map(|(_, moment)| on_host(program, moment))
+    {
+        let running = Interval { start: held_until, end: time.start };
+        add(HOST_LANE, "Python, and launches", Role::Host, running);
+        add(HOST_LANE, call, role, time);
+        held_until = held_until.max(time.end);
+    }
+    add(
+        HOST_LANE,
+        "Python, and launches",
+        Role::Host,
+        Interval { start: held_until, ..step },
+    );
+
+    let mut busy = BTreeMap::new();
+    for job in &program.jobs {
+        if let Some(time) = job.work.time.within(step) {
+            *busy.entry(job.work.stream).or_insert(0.0) += time.len();
+        }
+    }
+    let mut streams = Vec::from_iter(busy);
+    streams.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let mut lanes = vec![HOST_LANE.to_owned()];
+    for &(stream, _) in streams.iter().take(MOST_STREAMS) {
+        let lane = lanes.push_mut(format!("stream {stream}"));
+        for job in program.jobs.iter().filter(|job| job.work.stream == stream) {
+            add(lane, name_of(job.work), role_of(job.work), job.work.time);
+        }
+    }
+    if let Some(change) = culprit {
+        let lane = lanes.push_mut(CULPRIT_LANE.into());
+        let copies =
+            (0..).zip(&program.jobs).filter(|(index, _)| change.removes(*index));
+        let role = match change.activities[..] {
+            [] => Role::Waiting,
+            [Activity::Pinning] => Role::Pinning,
+            _ => Role::Host,
+        };
+        on_the_host(program, change).for_each(|(_, time)| add(lane, "", role, time));
+        copies.for_each(|(_, job)| add(lane, "", role_of(job.work), job.work.time));
+    }
+
+    let (mut spans, at) = (Vec::new(), |time: f64| ((time - step.start) * 1e3) as u64);
+    for ((lane, call, role), mut times) in rows {
+        times.sort_by(|a, b| a.start.total_cmp(&b.start));
+        spans.extend(closed_up(times, step.len() * FINEST).into_iter().map(|time| {
+            Span {
+                lane: lane.clone(),
+                call: call.into(),
+                number: None,
+                role,
+                start_ns: at(time.start),
+                end_ns: at(time.end),
+            }
+        }));
+    }
+    spans.sort_by_key(|span| span.start_ns);
+    let label = match streams.len() {
+        count if count > MOST_STREAMS => {
+            format!("The busiest {MOST_STREAMS} of {count} streams")
+        }
+        _ => "From one step's last kernel to the next one's".into(),
+    };
+    Timeline { name: "step/typical".into(), label, lanes, spans }
+}

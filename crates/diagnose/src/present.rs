@@ -1,0 +1,213 @@
+//! A diagnosis in words, for the terminal and as a page.
+
+use super::evidence::{Copies, rate};
+use super::{Diagnosis, Finding, NO_CAUSE, WORTH_FIXING};
+use inflight_report::render::side::Side;
+use inflight_report::render::table::Table;
+use inflight_report::render::{escape, html, printable, report, svg, terminal, units};
+use std::iter::once;
+
+const CAVEAT: &str = "Savings are predictions, from replaying the trace without each fault. They do not \
+    add up, since one fault can hide another. The profiler itself slows the host.";
+
+fn time(us: f64) -> String {
+    units::time(us * 1e3)
+}
+
+fn paragraph(text: &str, indent: &str) -> String {
+    terminal::paragraph(text, indent, indent)
+}
+
+impl Diagnosis {
+    fn each(&self) -> impl Iterator<Item = &Self> {
+        once(self).chain(&self.other_devices)
+    }
+
+    fn heading(&self) -> String {
+        let gpu = self.gpu.as_ref().map_or(String::new(), |name| format!(", {name}"));
+        let steps = if self.steps == 1 {
+            "1 step".into()
+        } else {
+            format!("{} steps", self.steps)
+        };
+        format!("GPU {}{gpu}: {steps}", self.device)
+    }
+
+    fn verdict(&self) -> String {
+        let (step, fixed) = (time(self.step_us), time(self.fixed_step_us));
+        let share = |us: f64| units::percent(us / self.step_us.max(f64::MIN_POSITIVE));
+        let cause = self.findings.first().filter(|_| self.cause != NO_CAUSE);
+        let mut verdict = match cause {
+            Some(first) => format!(
+                "{}. Fixing that would take a step from {step} to about {}.",
+                first.title,
+                time(self.step_us - first.saves_us)
+            ),
+            None => format!(
+                "Transfers are not the problem: no one fix would save 5% of a step. A step takes \
+                 {step}, and kernels run for {} of it.",
+                share(self.step.kernels_us)
+            ),
+        };
+        let (traced, untraced) = cause
+            .map_or((self.step_us, self.untraced_step_us), |cause| {
+                (self.step_us - cause.saves_us, cause.untraced_step_us)
+            });
+        if untraced < 0.95 * traced {
+            verdict += &format!(
+                " With no profiler to slow the host, expect a step of about {}.",
+                time(untraced)
+            );
+        }
+        if cause.is_some() && self.untraced_step_us - untraced < WORTH_FIXING * untraced
+        {
+            verdict += " The profiler may be why this costs so much, so time the loop without \
+                it, before the fix and after.";
+        }
+        let after_the_first =
+            self.step_us - self.findings.first().map_or(0.0, |one| one.saves_us);
+        if self.fixed_step_us < 0.95 * after_the_first {
+            verdict += &format!(
+                " All of the book's fixes together would take the traced step to about {fixed}."
+            );
+        }
+        if self.step.unexplained_idle_us > 0.1 * self.step_us {
+            verdict += &format!(
+                " For {} of the step the GPU is idle for some other reason, such as a slow host, \
+                 or work that the profiler did not record.",
+                share(self.step.unexplained_idle_us)
+            );
+        }
+        verdict.extend(self.lacks.map(|lack| format!(" {lack}")));
+        verdict
+    }
+
+    fn headline(&self, rank: usize, finding: &Finding) -> String {
+        let share = units::percent(finding.saves_us / self.step_us);
+        format!(
+            "{rank}. {}: {} a step ({share})",
+            finding.title,
+            time(finding.saves_us)
+        )
+    }
+
+    fn evidence(&self, finding: &Finding) -> String {
+        let evidence = &finding.evidence;
+        let each = |total: f64| total / self.steps as f64;
+        let count = units::count(each(evidence.count as f64));
+        let things = match (evidence.is_of_copies, count == "1") {
+            (true, true) => "copy",
+            (true, false) => "copies",
+            (false, true) => "call",
+            (false, false) => "calls",
+        };
+        let mut words = format!(
+            "A step has {count} such {things}, lasting {} in all",
+            time(each(evidence.us))
+        );
+        words.extend(
+            evidence.bytes.map(|bytes| {
+                format!(", for {}", units::size(each(bytes as f64).round()))
+            }),
+        );
+        words.extend(
+            evidence
+                .bytes_per_second
+                .map(|rate| format!(" at {}", units::bandwidth(rate))),
+        );
+        if evidence.is_of_copies && finding.saves_us > 2.0 * each(evidence.us) {
+            words += ". Most of the cost is the time for which the GPU stands idle before and after";
+        }
+        words.extend(finding.part_of.map(|place| {
+            format!(". All of this is among the copies of finding {}", place + 1)
+        }));
+        words.extend(
+            evidence.operator.iter().map(|name| format!(". The longest is in {name}")),
+        );
+        words.extend(
+            evidence.python.iter().map(|frame| format!(". It is called from {frame}")),
+        );
+        words + "."
+    }
+
+    fn copies(&self) -> Table {
+        let row = |one: &Copies| {
+            vec![
+                format!("{:?}, {:?}", one.direction, one.memory).to_lowercase(),
+                units::count(one.count as f64),
+                one.bytes.map_or("not given".into(), |bytes| units::size(bytes as f64)),
+                time(one.us),
+                rate(one.bytes, one.us).map_or(String::new(), units::bandwidth),
+            ]
+        };
+        let head = ["All copies", "count", "bytes", "time", "rate"];
+        Table {
+            head: head.map(String::from).into(),
+            rows: self.copies.iter().map(row).collect(),
+        }
+    }
+}
+
+/// `book` is the address that links start with.
+pub fn text(diagnosis: &Diagnosis, book: &str) -> String {
+    let mut text = String::new();
+    for one in diagnosis.each() {
+        let shares = &one.figures.figures[0];
+        text += &format!(
+            "{}\n\n{}\n",
+            printable(&one.heading()),
+            paragraph(&one.verdict(), "")
+        );
+        text += &format!(
+            "{}\n{}\n",
+            shares.title,
+            terminal::table(&Table::of_figure(&one.figures, shares))
+        );
+        for (rank, finding) in (1..).zip(&one.findings) {
+            text += &format!("{}\n", one.headline(rank, finding));
+            text += &paragraph(&one.evidence(finding), "   ");
+            text += &paragraph(finding.remedy, "   ");
+            text += &format!("   {book}{}\n\n", finding.chapter);
+        }
+        text.extend(
+            (!one.copies.is_empty()).then(|| terminal::table(&one.copies()) + "\n"),
+        );
+    }
+    text + &paragraph(CAVEAT, "")
+}
+
+pub fn page(diagnosis: &Diagnosis, file: &str, book: &str) -> String {
+    let title = escape(&format!("In Flight diagnosis: {file}"));
+    report::document(&title, &format!("<h1>{title}</h1>{}", sections(diagnosis, book)))
+}
+
+/// As HTML, to go under a heading.
+pub fn sections(diagnosis: &Diagnosis, book: &str) -> String {
+    let mut body = String::new();
+    for one in diagnosis.each() {
+        body += &format!(
+            "<section class=\"health {}\" data-cause=\"{}\"><h2>{}</h2><p>{}</p></section>",
+            if one.cause == NO_CAUSE { "good" } else { "attention" },
+            one.cause,
+            escape(&one.heading()),
+            escape(&one.verdict()),
+        );
+        let sides = [Side { name: "", recording: &one.figures, edited: false }];
+        for figure in &one.figures.figures {
+            let [wide, narrow] = [svg::Width::Wide, svg::Width::Narrow]
+                .map(|width| svg::inline(&sides, figure, width));
+            body += &format!("<figure class=\"chart\">{wide}{narrow}</figure>");
+        }
+        for (rank, finding) in (1..).zip(&one.findings) {
+            body += &format!(
+                "<h3>{}</h3><p>{}</p><p>{} <a href=\"{}\">Read why</a></p>",
+                escape(&one.headline(rank, finding)),
+                escape(&one.evidence(finding)),
+                html::prose(finding.remedy),
+                escape(&format!("{book}{}", finding.chapter)),
+            );
+        }
+        body.extend((!one.copies.is_empty()).then(|| html::table(&one.copies())));
+    }
+    format!("{body}<p class=\"provenance\">{CAVEAT}</p>")
+}

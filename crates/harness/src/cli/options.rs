@@ -1,0 +1,86 @@
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+#[derive(clap::Args, Clone, Debug, Default)]
+pub struct Options {
+    /// Measure on this GPU, and fail if it is not there [default: 0]
+    #[arg(long, value_name = "N")]
+    pub device: Option<usize>,
+    /// Take fewer samples of smaller workloads
+    #[arg(long)]
+    pub quick: bool,
+    /// Write the JSON and SVG files here [default: target/inflight]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Print the recording as one line of JSON in place of the tables
+    #[arg(long)]
+    pub json: bool,
+    /// Show the book's recording and measure nothing
+    #[arg(long, conflicts_with_all = ["device", "require_gpu"])]
+    pub recorded: bool,
+    /// Fail if there is no GPU, where the default is to show the book's recording
+    #[arg(long)]
+    pub require_gpu: bool,
+    /// Shrink the workload until it pins no more than this [default: a quarter of the
+    /// available memory]
+    #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_pinned: Option<u32>,
+    /// For `lab` alone: run this program, exported from the stream lab
+    #[arg(long, value_name = "FILE", conflicts_with = "recorded")]
+    pub program: Option<PathBuf>,
+}
+
+impl Options {
+    pub fn insists_on_gpu(&self) -> bool {
+        self.require_gpu || self.device.is_some() || self.program.is_some()
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        self.out.clone().unwrap_or_else(default_folder)
+    }
+
+    /// The flags that would give a child process these options.
+    pub fn to_args(&self) -> Vec<OsString> {
+        // A program goes to one experiment, which needs no child.
+        let Self {
+            device,
+            quick,
+            out,
+            json,
+            recorded,
+            require_gpu,
+            max_pinned,
+            program: _,
+        } = self;
+        let switches = [
+            ("quick", quick),
+            ("json", json),
+            ("recorded", recorded),
+            ("require-gpu", require_gpu),
+        ];
+        let mut args: Vec<OsString> = Vec::new();
+        args.extend(
+            switches
+                .iter()
+                .filter(|(_, on)| **on)
+                .map(|(flag, _)| format!("--{flag}").into()),
+        );
+        args.extend(device.map(|device| format!("--device={device}").into()));
+        args.extend(max_pinned.map(|limit| format!("--max-pinned={limit}").into()));
+        args.extend(
+            out.as_ref().map(|out| {
+                [OsString::from("--out="), out.into()].into_iter().collect()
+            }),
+        );
+        args
+    }
+}
+
+pub fn default_folder() -> PathBuf {
+    // `cargo run` works from any folder of the checkout, and says where its root is.
+    let root = std::env::var_os("CARGO_MANIFEST_DIR")
+        .map(PathBuf::from)
+        .filter(|_| std::env::var_os("CARGO_PKG_NAME").is_some_and(|n| n == "inflight"))
+        .filter(|root| std::env::current_dir().is_ok_and(|here| here != *root));
+    root.unwrap_or_default().join("target").join("inflight")
+}

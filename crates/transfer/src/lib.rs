@@ -1,0 +1,95 @@
+//! Fast copies between host and GPU. Each keeps its buffers until it has ended, so safe code
+//! cannot read, change or free them too soon.
+//!
+//! Everything works on your own cudarc context, streams and `CudaSlice`s, for any
+//! element type that is [`bytemuck::Pod`].
+//!
+//! | You have | Use |
+//! |---|---|
+//! | a loop over batches | [`Loader`] |
+//! | data that you can produce in pinned memory | [`PinnedBuffer`] or [`PinnedPool`], with [`upload`] and [`download`] |
+//! | ordinary slices, one or many | [`Stager`] |
+//! | data to convert, gather or read on the way | [`Stager::upload_with`] |
+//! | an iterator of plain slices | [`Prefetcher`] |
+//! | an async server | `.await` on a [`Transfer`], and [`PinnedPool::try_take`] |
+//!
+//! ```no_run
+//! use cudarc::driver::CudaContext;
+//! use inflight_transfer::{PinnedBuffer, upload};
+//!
+//! let context = CudaContext::new(0)?;
+//! let stream = context.new_stream()?;
+//! let host = PinnedBuffer::from_slice(&context, &[1.0f32; 1024])?;
+//! let transfer = upload(&stream, host, stream.alloc_zeros(1024)?)?;
+//! // Neither buffer can be reached here.
+//! let (host, device) = transfer.wait()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # What a copy waits for
+//!
+//! Every copy starts after the work already queued on its own stream. What else it waits for
+//! depends on how much is known about its device buffer.
+//!
+//! | Copy | With cudarc's event tracking on, as it is by default, it also waits for |
+//! |---|---|
+//! | [`Loader`], [`Prefetcher`] | The uses of that buffer, on every stream |
+//! | [`upload_to_new`] | Nothing, since the buffer is new |
+//! | Any other upload | All the work queued in the context, since any of it may read the buffer |
+//! | A download | The buffer's last writer, and the stream that allocated it |
+//!
+//! Before CUDA 12.5 a stream cannot wait for a whole context, so the calling thread does.
+//!
+//! Turning tracking off is `unsafe`, because you promise to order your streams yourself. A copy
+//! then waits only for the stream that allocated its buffer, and never for the whole context. If
+//! that is the per-thread stream, which may be any thread's, it waits for the legacy stream.
+//!
+//! # Beside a graph capture
+//!
+//! A call that would use a captured stream, or a buffer that one allocated, fails with
+//! [`Error::Capturing`] and queues nothing.
+//!
+//! Turn tracking off before you capture, as cudarc's own calls need. Everything here then works
+//! while another stream is being captured, by any thread and in any mode, and leaves that capture
+//! valid. With tracking on, waiting for the whole context ends the capture with an error. So does
+//! dropping a pool's buffer.
+//!
+//! Do not begin a capture on a stream while another thread is passing it to this module, or just
+//! as a buffer of its, given up with an [`Arrival`], falls due to be freed.
+//!
+//! # Plain slices of pinned memory
+//!
+//! cudarc's copies do not wait when they are given a plain slice, even one that points into
+//! pinned memory. So `stream.memcpy_dtoh(&device, &mut buffer[..])` returns before the bytes are
+//! there, and no type of ours can prevent that. Pass `&mut buffer`, which waits. The same goes for
+//! the slices that a [`Blank`] and [`Stager::upload_with`] give you to fill: if you copy into one
+//! with cudarc, wait for the stream before your closure returns.
+
+#![warn(missing_docs)]
+
+mod arrival;
+mod block;
+mod capture;
+mod context;
+mod error;
+mod in_flight;
+mod lent;
+mod loader;
+mod order;
+mod pinned;
+mod pool;
+mod prefetch;
+mod staging;
+mod watcher;
+
+pub use arrival::Arrival;
+pub use error::{Error, Failure};
+pub use in_flight::{
+    Buffers, Transfer, download, download_range, upload, upload_range, upload_to_new,
+};
+pub use lent::Lent;
+pub use loader::{Batches, Blank, Epoch, Loaded, Loader, Tensor, Views};
+pub use pinned::PinnedBuffer;
+pub use pool::PinnedPool;
+pub use prefetch::{Batch, Prefetcher};
+pub use staging::Stager;

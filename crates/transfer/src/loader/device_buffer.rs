@@ -1,0 +1,87 @@
+//! Device memory for which cudarc's tracking remembers every stream that has used it.
+//!
+//! A `CudaSlice` has two events. A read waits for the one and records the other, so each reader
+//! hides the one before it. Here both are the same event. Every use then comes after the last,
+//! and whoever waits for the event has waited for them all.
+
+use crate::Error;
+use cudarc::driver::sys::CUdeviceptr;
+use cudarc::driver::{
+    CudaEvent, CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut,
+    SyncOnDrop,
+};
+use std::sync::Arc;
+use std::{mem, ptr};
+
+pub struct DeviceBuffer {
+    /// Never replaced, and never moved out.
+    slice: CudaSlice<u8>,
+    pub address: CUdeviceptr,
+    /// The slice's own event for reads, and its offset within the slice. `None` with tracking off.
+    displaced: Option<(CudaEvent, usize)>,
+}
+
+/// The address of the event that the guard would record.
+fn event_of(guard: SyncOnDrop) -> Option<usize> {
+    let SyncOnDrop::Record(Some((event, _))) = guard else { return None };
+    mem::forget(guard);
+    Some(ptr::from_ref(event).addr())
+}
+
+impl DeviceBuffer {
+    /// Its bytes are not initialised, so lend out only those that have been written.
+    pub fn new(stream: &Arc<CudaStream>, bytes: usize) -> Result<Self, Error> {
+        // SAFETY: any bytes are valid.
+        let mut slice = unsafe { stream.alloc::<u8>(bytes) }?;
+        let (address, read) = slice.device_ptr(stream);
+        let events = [event_of(read), event_of(slice.device_ptr_mut(stream).1)];
+        let start = &raw mut slice;
+        let offsets = events.map(|event| {
+            let offset = event?.wrapping_sub(start.addr());
+            assert!(
+                offset < size_of::<CudaSlice<u8>>(),
+                "a CudaSlice holds its events within itself"
+            );
+            Some(offset)
+        });
+        let displaced = offsets[0].zip(offsets[1]).map(|(read, write)| {
+            let event_at = |offset| start.wrapping_byte_add(offset).cast::<CudaEvent>();
+            // SAFETY: cudarc has just shown a `CudaEvent` at each offset, and nothing borrows the
+            // slice now. The duplicate is never dropped: `drop` writes over it first.
+            (unsafe { event_at(read).replace(event_at(write).read()) }, read)
+        });
+        Ok(Self { slice, address, displaced })
+    }
+
+    pub fn view(&self) -> CudaView<'_, u8> {
+        self.slice.as_view()
+    }
+
+    /// `None` if `len` elements do not fit.
+    ///
+    /// # Safety
+    /// The bytes must be valid as `T`.
+    pub unsafe fn view_mut<T>(&mut self, len: usize) -> Option<CudaViewMut<'_, T>> {
+        // SAFETY: the caller's promise.
+        unsafe { self.slice.transmute_mut(len) }
+    }
+
+    /// Puts `stream` after every use so far, and later uses after what is queued while the guard lives.
+    pub fn begin_write<'a>(
+        &'a mut self,
+        stream: &'a CudaStream,
+    ) -> (CUdeviceptr, SyncOnDrop<'a>) {
+        self.slice.device_ptr_mut(stream)
+    }
+}
+
+impl Drop for DeviceBuffer {
+    fn drop(&mut self) {
+        if let Some((event, offset)) = self.displaced.take() {
+            // SAFETY: the duplicate is at that offset, and `write` does not drop it.
+            unsafe {
+                (&raw mut self.slice).byte_add(offset).cast::<CudaEvent>().write(event)
+            };
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Knowing when the work that was queued in a context, up to some moment, has ended.
+
+use crate::context::settle;
+use crate::order::{has_fired, mark_context, sleep_on};
+use crate::watcher::post;
+use cudarc::driver::{CudaContext, CudaEvent};
+use std::sync::mpsc::{Receiver, Sender};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+pub enum Fence {
+    Event(CudaEvent),
+    /// Where the driver gives no such event, a thread waits for the context and then drops the
+    /// value that this points to.
+    Thread(Weak<Arc<CudaContext>>),
+}
+
+type Request = Arc<Arc<CudaContext>>;
+
+impl Fence {
+    /// It does not wait.
+    pub fn new(context: &Arc<CudaContext>) -> Self {
+        static WAITER: Mutex<Option<Sender<Request>>> = Mutex::new(None);
+        // cudarc would hand us an error that it is keeping for the user's next call.
+        let (kept, marked) = (context.check_err(), mark_context(context));
+        context.record_err(kept);
+        if let Ok(Some(event)) = marked {
+            return Self::Event(event);
+        }
+        let request = Arc::new(context.clone());
+        let fence = Self::Thread(Arc::downgrade(&request));
+        // With no thread to be had, only `wait` gets past this fence.
+        std::mem::forget(post(&WAITER, wait_for_contexts, request));
+        fence
+    }
+
+    pub fn has_passed(&self) -> bool {
+        match self {
+            Self::Event(event) => has_fired(event) == Ok(true),
+            Self::Thread(request) => request.strong_count() == 0,
+        }
+    }
+
+    /// False if the driver would not say that the work has ended.
+    #[must_use]
+    pub fn wait(&self, context: &CudaContext) -> bool {
+        matches!(self, Self::Event(event) if sleep_on(event).is_ok())
+            || self.has_passed()
+            || settle(context)
+    }
+}
+
+fn wait_for_contexts(new: Receiver<Request>) {
+    while let Ok(first) = new.recv() {
+        let mut pending = vec![first];
+        while let Some(context) = pending.first().map(|request| Arc::clone(&**request))
+        {
+            pending.extend(new.try_iter());
+            if settle(&context) {
+                pending.retain(|request| **request != context);
+            } else {
+                pending.retain(|request| Arc::weak_count(request) > 0);
+                pending.reverse();
+                std::thread::sleep(Duration::from_millis(10));
+            }
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Pinned buffers that are used again.
+
+mod cache;
+mod fence;
+
+pub(super) use cache::PooledBlock;
+
+use super::block::bytes_of;
+use super::pinned::Storage;
+use super::{Error, PinnedBuffer};
+use bytemuck::Pod;
+use cache::{BlockCache, WhenFull};
+use cudarc::driver::CudaContext;
+use std::fmt;
+use std::sync::Arc;
+
+const SMALLEST: usize = 4096;
+
+/// Hands out pinned buffers, and takes each back when it is dropped.
+///
+/// It never holds more than its limit, lent and idle together. Sizes are rounded up to at
+/// least 4 KiB, and above that by less than a quarter. Clones share one pool.
+///
+/// A copy that cudarc was given [a slice of a buffer](super#plain-slices-of-pinned-memory) for may
+/// outlast the buffer. So a dropped buffer is lent again only after the GPU work that was queued
+/// before the drop has ended.
+///
+/// ```no_run
+/// # let context = cudarc::driver::CudaContext::new(0)?;
+/// let pool = inflight_transfer::PinnedPool::new(&context, 64 << 20);
+/// for _ in 0..1000 {
+///     let mut batch = pool.take::<f32>(1_000_000)?; // The same memory comes back.
+///     batch.fill(1.0);
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct PinnedPool {
+    cache: Arc<BlockCache>,
+}
+
+/// Four sizes to each doubling.
+fn size_class(bytes: usize) -> usize {
+    let bytes = bytes.max(SMALLEST);
+    bytes.next_multiple_of(1 << (bytes.ilog2() - 2))
+}
+
+impl PinnedPool {
+    /// An empty pool that will pin at most `limit` bytes.
+    pub fn new(context: &Arc<CudaContext>, limit: usize) -> Self {
+        Self { cache: Arc::new(BlockCache::new(context, limit)) }
+    }
+
+    /// A buffer of `len` zeros.
+    ///
+    /// With no room for a new buffer, it waits for the GPU: until an idle one can be used again,
+    /// or to free idle ones of other sizes. If lent buffers leave no room, the error is
+    /// [`Error::PoolExhausted`].
+    pub fn take<T: Pod>(&self, len: usize) -> Result<PinnedBuffer<T>, Error> {
+        self.lend(len, WhenFull::Wait, true)
+    }
+
+    /// As [`take`](Self::take), but the buffer holds whatever its last user left. It saves a pass
+    /// over the memory when you will overwrite all of it.
+    pub fn take_unzeroed<T: Pod>(&self, len: usize) -> Result<PinnedBuffer<T>, Error> {
+        self.lend(len, WhenFull::Wait, false)
+    }
+
+    /// As [`take`](Self::take), but it never waits for the GPU.
+    ///
+    /// With no room for a new buffer it gives a larger idle one, or else fails with
+    /// [`Error::PoolExhausted`]. If idle buffers are in the way, another thread then frees them,
+    /// so a later try succeeds. Pinning a new buffer takes time, so warm the pool first.
+    pub fn try_take<T: Pod>(&self, len: usize) -> Result<PinnedBuffer<T>, Error> {
+        self.lend(len, WhenFull::Refuse, true)
+    }
+
+    /// As [`try_take`](Self::try_take), but the buffer holds whatever its last user left.
+    pub fn try_take_unzeroed<T: Pod>(
+        &self,
+        len: usize,
+    ) -> Result<PinnedBuffer<T>, Error> {
+        self.lend(len, WhenFull::Refuse, false)
+    }
+
+    fn lend<T: Pod>(
+        &self,
+        len: usize,
+        when_full: WhenFull,
+        zeroed: bool,
+    ) -> Result<PinnedBuffer<T>, Error> {
+        let BlockCache { context, limit, .. } = &*self.cache;
+        let bytes = bytes_of::<T>(len)?;
+        if bytes == 0 {
+            return Ok(PinnedBuffer::within(context, Storage::Empty, len));
+        }
+        // Rounding alone must not put a request over the limit.
+        let block =
+            self.cache.lend(size_class(bytes).min(bytes.max(*limit)), when_full)?;
+        let is_dirty = !block.is_new;
+        let mut buffer = PinnedBuffer::within(context, Storage::Pooled(block), len);
+        if zeroed && is_dirty {
+            bytemuck::fill_zeroes(&mut buffer);
+        }
+        Ok(buffer)
+    }
+
+    /// The bytes that the pool has pinned now, lent or idle.
+    pub fn pinned_bytes(&self) -> usize {
+        self.cache.pinned_bytes()
+    }
+}
+
+impl fmt::Debug for PinnedPool {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("PinnedPool")
+            .field("limit", &self.cache.limit)
+            .finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounding_wastes_less_than_a_quarter() {
+        let mut random = fastrand::Rng::with_seed(5);
+        for _ in 0..100_000 {
+            let bytes =
+                SMALLEST.max(random.usize(..=isize::MAX as usize) >> random.u32(..52));
+            let class = size_class(bytes);
+            assert!(
+                class >= bytes
+                    && class - bytes < bytes / 4
+                    && size_class(class) == class
+            );
+        }
+        assert_eq!(size_class(130 << 20), 160 << 20);
+    }
+}
