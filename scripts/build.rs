@@ -24,6 +24,8 @@ fn main() -> std::io::Result<()> {
     let unoptimised =
         env::var("OPT_LEVEL").is_ok_and(|level| ["0", "1"].contains(&&*level));
     let cudarc = fingerprint::cudarc_version(&root);
+    let pending =
+        read_source(&root.join("assets/recordings/pending.txt")).unwrap_or_default();
     for (name, mut fingerprint) in fingerprint::of_examples(&root)? {
         if unoptimised {
             fingerprint = fingerprint::hash(&[fingerprint, "unoptimised".into()]);
@@ -38,9 +40,11 @@ fn main() -> std::io::Result<()> {
         } else {
             "None".into()
         };
+        let is_pending = pending.lines().any(|line| line.trim() == name);
         let facts = format!(
             "inflight_harness::cli::Source {{ name: {name:?}, about: {about:?}, \
-             fingerprint: {fingerprint:?}, cudarc: {cudarc:?}, reference: {reference} }}"
+             fingerprint: {fingerprint:?}, cudarc: {cudarc:?}, reference: {reference}, \
+             is_pending: {is_pending} }}"
         );
         let lesson = read_source(&example.join("lesson.rs")).unwrap_or_default();
         let has_numbers =

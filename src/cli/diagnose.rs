@@ -1,6 +1,6 @@
 //! `inflight diagnose`.
 
-use super::report::{SERVED_BOOK, book_address};
+use super::book::BookOption;
 use inflight_diagnose::{
     self as diagnose, Diagnosis, FROM_NSIGHT, MOST_BYTES, TOO_LARGE, present,
 };
@@ -22,18 +22,19 @@ pub struct DiagnoseOptions {
     /// Print one JSON object in place of the text
     #[arg(long)]
     json: bool,
-    /// Write the page here [default: target/inflight]
+    /// Write the page here [default: target/inflight in a checkout, and inflight-results
+    /// elsewhere]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Where the links should find the book
-    #[arg(long, value_name = "URL", default_value = SERVED_BOOK, value_parser = book_address)]
-    book: String,
+    #[command(flatten)]
+    book: BookOption,
 }
 
 pub fn run(
     DiagnoseOptions { trace, json, out, book }: &DiagnoseOptions,
 ) -> Result<(), String> {
     stop_cleanly_on_interrupt();
+    let book = book.address();
     let diagnosis = read(trace).map_err(|cause| {
         printable(&format!("cannot diagnose {}: {cause}", trace.display()))
     })?;

@@ -1,5 +1,6 @@
 //! The `inflight` program: every experiment in one binary.
 
+mod book;
 mod children;
 mod diagnose;
 mod report;

@@ -1,20 +1,19 @@
 //! `inflight report`: gathers results, by measuring or from folders, into one page.
 
+use super::book::BookOption;
 use super::children::run_each;
 use inflight_harness::cli::console::{self, print, warn};
 use inflight_harness::cli::execute::unwritable;
 use inflight_harness::cli::{Experiment, Options, SPOILED};
-use inflight_report::recording::folder::{Folder, Recordings};
+use inflight_report::recording::folder::{Folder, Recordings, Selection};
 use inflight_report::recording::{PEER, Recording, file};
 use inflight_report::render::health::some_of;
 use inflight_report::render::report::Report;
 use inflight_report::render::side::Results;
 use inflight_report::render::{grouped, printable, terminal};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-
-/// Where `cargo xtask serve` puts the book.
-pub(super) const SERVED_BOOK: &str = "http://127.0.0.1:3000/";
 
 const PEER_ABOUT: &str = "How fast are the same workloads in PyTorch?";
 const PEER_REFERENCE: &[u8] = include_bytes!("../../assets/recordings/pytorch.json");
@@ -30,37 +29,35 @@ pub struct ReportOptions {
     /// Show the results in this folder too, and say what differs most
     #[arg(long, value_name = "DIR")]
     against: Option<PathBuf>,
-    /// Where the report's links should find the book
-    #[arg(long, value_name = "URL", default_value = SERVED_BOOK, value_parser = book_address)]
-    book: String,
-}
-
-pub(super) fn book_address(text: &str) -> Result<String, &'static str> {
-    if !["http://", "https://", "file://"].iter().any(|scheme| text.starts_with(scheme))
-    {
-        return Err("it must begin with https://, http:// or file://");
-    }
-    Ok(format!("{}/", text.trim_end_matches("index.html").trim_end_matches('/')))
+    #[command(flatten)]
+    book: BookOption,
 }
 
 /// Reads folders of results, and remembers what it had to leave out.
-struct Gatherer<'a> {
-    known: Vec<&'a str>,
+struct Gatherer {
+    fingerprints: BTreeMap<String, String>,
     reference: Recordings,
     notices: Vec<String>,
 }
 
-impl Gatherer<'_> {
+impl Gatherer {
     fn notice(&mut self, text: String) {
         warn(&printable(&text));
         self.notices.push(text);
     }
 
     /// One `Results` for each machine in the folder.
-    fn saved(&mut self, path: &Path, prefix: &str) -> Result<Vec<Results>, String> {
+    fn saved(
+        &mut self,
+        path: &Path,
+        prefix: &str,
+        except: Option<&Path>,
+    ) -> Result<Vec<Results>, String> {
         let name = name_of(path, prefix);
+        let Self { fingerprints, reference, .. } = &*self;
         let Folder { machines, skipped } =
-            Folder::read(path, |name| self.known.contains(&name), &self.reference)
+            Selection { fingerprints, reference, except }
+                .read(path, |_, one| Ok(one))
                 .map_err(|error| {
                     format!("cannot read the folder {}: {error}", path.display())
                 })?;
@@ -73,7 +70,11 @@ impl Gatherer<'_> {
                 path.display()
             ));
         }
-        Ok(Results::of_machines(&name, machines))
+        let all = Results::of_machines(&name, machines);
+        if let Some(text) = Results::told_apart(&all) {
+            self.notice(text);
+        }
+        Ok(all)
     }
 }
 
@@ -102,9 +103,6 @@ fn measured(
                 results.recordings.insert(recording.example.clone(), recording);
             }
             let said = String::from_utf8_lossy(&output.stderr);
-            said.lines()
-                .filter(|line| line.starts_with(inflight_harness::cli::KEPT_APART))
-                .for_each(warn);
             if !output.status.success() {
                 let prefix = format!("error: {name}: ");
                 let cause = match said
@@ -156,7 +154,10 @@ pub(super) fn write(
         Some((name.to_owned(), Recording::parse(bytes?).ok()?))
     });
     let mut gatherer = Gatherer {
-        known: questions.iter().map(|(name, _)| *name).collect(),
+        fingerprints: (experiments.iter())
+            .map(|one| (one.source.name.into(), one.source.fingerprint.into()))
+            .chain([(PEER.into(), String::new())])
+            .collect(),
         reference: parsed.collect(),
         notices: Vec::new(),
     };
@@ -165,10 +166,17 @@ pub(super) fn write(
         .map_err(unwritable)?;
 
     // First, so that a wrong path does not cost a whole run, and the run cannot replace it.
-    let second = against.as_ref().map(|path| gatherer.saved(path, "B")).transpose()?;
+    let second = against
+        .as_ref()
+        .map(|path| gatherer.saved(path, "B", from.as_deref()))
+        .transpose()?;
     let (first, outcome) = match from {
         Some(path) => (
-            gatherer.saved(path, if second.is_some() { "A" } else { "Results" })?,
+            gatherer.saved(
+                path,
+                if second.is_some() { "A" } else { "Results" },
+                against.as_deref(),
+            )?,
             Ok(()),
         ),
         None => measured(chosen, options)
@@ -178,8 +186,13 @@ pub(super) fn write(
     let against = second.as_ref().map(|_| 1 + first.len());
     let all = [vec![Results::reference(reference)], first, second.unwrap_or_default()]
         .concat();
-    let report =
-        Report { all: &all, against, experiments: &questions, notices: &notices, book };
+    let report = Report {
+        all: &all,
+        against,
+        experiments: &questions,
+        notices: &notices,
+        book: book.address(),
+    };
     // The verdict is worth having even if the page cannot be saved.
     let saved = file::write_all(&[(target.clone(), report.html())]).map_err(unwritable);
     print(&terminal::verdicts(&report))?;

@@ -24,7 +24,7 @@ fn of(json: &str) -> Diagnosis {
 }
 
 fn said(found: &Diagnosis) -> String {
-    Vec::from_iter(present::text(found, "").split_whitespace()).join(" ")
+    Vec::from_iter(present::text(found, None).split_whitespace()).join(" ")
 }
 
 fn as_json(bytes: &[u8]) -> Value {
@@ -273,9 +273,9 @@ fn names_from_a_trace_stay_text() {
     let found = of(&["Toy GPU", "train.py", "aten::to"]
         .iter()
         .fold(json, |json, name| json.replace(name, &format!("{name}{nasty}"))));
-    let page = present::page(&found, "<script>.json", "http://book/");
+    let page = present::page(&found, "<script>.json", Some("http://book/"));
     assert!(!page.contains("<script") && page.matches("&#60;script").count() == 5);
-    assert!(!present::text(&found, "").contains('\u{1b}'));
+    assert!(!present::text(&found, None).contains('\u{1b}'));
 }
 
 /// One of the book's own traces, with an event on each line.
@@ -322,7 +322,7 @@ fn a_finding_says_where_its_cost_lies_and_if_it_is_part_of_another() {
 fn the_profilers_share_is_taken_only_from_a_host_that_limits_the_step() {
     let kernel_bound = of(&recorded("story-healthy"));
     assert_near(kernel_bound.untraced_step_us, kernel_bound.step_us, &[]);
-    assert!(!present::text(&kernel_bound, "").contains("expect"));
+    assert!(!present::text(&kernel_bound, None).contains("expect"));
 
     // Its 100 launches are 27 µs apart, and its other pauses are too long to count.
     let host_bound = of(&Loop { kernel_us: 5.0, ..Loop::with(&[]) }.json());
@@ -331,7 +331,7 @@ fn the_profilers_share_is_taken_only_from_a_host_that_limits_the_step() {
         100.0 * 27.0 / 3.0,
         &[],
     );
-    assert!(present::text(&host_bound, "").contains("expect"));
+    assert!(present::text(&host_bound, None).contains("expect"));
 }
 
 #[test]
@@ -394,7 +394,7 @@ fn survives_damage(clean: &str, rounds: usize) {
                 .flat_map(|one| [one.saves_us, one.untraced_step_us])
                 .all(|us| (0.0..=found.step_us).contains(&us))
         );
-        let shown = present::text(&found, "") + &present::page(&found, "", "");
+        let shown = present::text(&found, None) + &present::page(&found, "", None);
         assert!(!shown.contains("NaN") && !shown.contains("inf "));
     }
     assert!(opened > rounds / 2);

@@ -34,7 +34,12 @@ struct Outcome {
 
 impl Bench {
     fn new(faults: &str) -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), faults: faults.into() }
+        let bench =
+            Self { folder: tempfile::tempdir().unwrap(), faults: faults.into() };
+        // What the program knows a checkout by.
+        std::fs::create_dir_all(bench.folder.path().join("examples/pinned_vs_paged"))
+            .unwrap();
+        bench
     }
 
     fn command(&self, arguments: &str) -> Command {

@@ -68,7 +68,7 @@ impl Diagnosis {
             self.step_us - self.findings.first().map_or(0.0, |one| one.saves_us);
         if self.fixed_step_us < 0.95 * after_the_first {
             verdict += &format!(
-                " All of the book's fixes together would take the traced step to about {fixed}."
+                " All the fixes together would take the traced step to about {fixed}."
             );
         }
         if self.step.unexplained_idle_us > 0.1 * self.step_us {
@@ -149,7 +149,7 @@ impl Diagnosis {
 }
 
 /// `book` is the address that links start with.
-pub fn text(diagnosis: &Diagnosis, book: &str) -> String {
+pub fn text(diagnosis: &Diagnosis, book: Option<&str>) -> String {
     let mut text = String::new();
     for one in diagnosis.each() {
         let shares = &one.figures.figures[0];
@@ -167,7 +167,8 @@ pub fn text(diagnosis: &Diagnosis, book: &str) -> String {
             text += &format!("{}\n", one.headline(rank, finding));
             text += &paragraph(&one.evidence(finding), "   ");
             text += &paragraph(finding.remedy, "   ");
-            text += &format!("   {book}{}\n\n", finding.chapter);
+            text.extend(book.map(|book| format!("   {book}{}\n", finding.chapter)));
+            text += "\n";
         }
         text.extend(
             (!one.copies.is_empty()).then(|| terminal::table(&one.copies()) + "\n"),
@@ -176,13 +177,13 @@ pub fn text(diagnosis: &Diagnosis, book: &str) -> String {
     text + &paragraph(CAVEAT, "")
 }
 
-pub fn page(diagnosis: &Diagnosis, file: &str, book: &str) -> String {
+pub fn page(diagnosis: &Diagnosis, file: &str, book: Option<&str>) -> String {
     let title = escape(&format!("In Flight diagnosis: {file}"));
     report::document(&title, &format!("<h1>{title}</h1>{}", sections(diagnosis, book)))
 }
 
 /// As HTML, to go under a heading.
-pub fn sections(diagnosis: &Diagnosis, book: &str) -> String {
+pub fn sections(diagnosis: &Diagnosis, book: Option<&str>) -> String {
     let mut body = String::new();
     for one in diagnosis.each() {
         body += &format!(
@@ -200,11 +201,11 @@ pub fn sections(diagnosis: &Diagnosis, book: &str) -> String {
         }
         for (rank, finding) in (1..).zip(&one.findings) {
             body += &format!(
-                "<h3>{}</h3><p>{}</p><p>{} <a href=\"{}\">Read why</a></p>",
+                "<h3>{}</h3><p>{}</p><p>{}{}</p>",
                 escape(&one.headline(rank, finding)),
                 escape(&one.evidence(finding)),
                 html::prose(finding.remedy),
-                escape(&format!("{book}{}", finding.chapter)),
+                html::book_link(book, finding.chapter, "Read why"),
             );
         }
         body.extend((!one.copies.is_empty()).then(|| html::table(&one.copies())));

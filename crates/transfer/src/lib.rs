@@ -1,5 +1,5 @@
-//! Fast copies between host and GPU. Each keeps its buffers until it has ended, so safe code
-//! cannot read, change or free them too soon.
+//! Fast copies between host and GPU. Each owns or borrows its buffers until it has ended, so code
+//! that reads, changes or frees them sooner does not compile.
 //!
 //! Everything works on your own cudarc context, streams and `CudaSlice`s, for any
 //! element type that is [`bytemuck::Pod`].
@@ -52,7 +52,7 @@
 //! Turn tracking off before you capture, as cudarc's own calls need. Everything here then works
 //! while another stream is being captured, by any thread and in any mode, and leaves that capture
 //! valid. With tracking on, waiting for the whole context ends the capture with an error. So does
-//! dropping a pool's buffer.
+//! dropping a pool's buffer, or one made from a `Vec`.
 //!
 //! Do not begin a capture on a stream while another thread is passing it to this module, or just
 //! as a buffer of its, given up with an [`Arrival`], falls due to be freed.
@@ -64,6 +64,15 @@
 //! there, and no type of ours can prevent that. Pass `&mut buffer`, which waits. The same goes for
 //! the slices that a [`Blank`] and [`Stager::upload_with`] give you to fill: if you copy into one
 //! with cudarc, wait for the stream before your closure returns.
+//!
+//! # What cudarc does not track
+//!
+//! cudarc keeps no record of these uses of a device buffer, so a download or a [`Loader`] cannot
+//! wait for them. Order them yourself, as you must with cudarc alone.
+//!
+//! - A copy to another GPU.
+//! - Work queued through a second `CudaContext` for the same GPU. Make one, and share its `Arc`.
+//! - One of two reads that two threads queue at the same moment, on different streams.
 
 #![warn(missing_docs)]
 

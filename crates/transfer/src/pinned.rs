@@ -5,7 +5,7 @@ use super::pool::PooledBlock;
 use super::{Error, Failure};
 use bytemuck::Pod;
 use cudarc::driver::{
-    CudaContext, CudaStream, DriverError, HostSlice, SyncOnDrop, sys,
+    CudaContext, CudaStream, DriverError, HostSlice, SyncOnDrop, result, sys,
 };
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
@@ -155,7 +155,11 @@ impl<T> PinnedBuffer<T> {
     fn unregister(&self) -> Result<(), DriverError> {
         let Storage::Registered(_) = self.storage else { return Ok(()) };
         let _relaxed = Relaxed::enter()?;
-        bind(&self.context)?;
+        // cudarc may have a copy queued on a slice of it, and the heap gets the memory next.
+        match self.context.is_event_tracking() {
+            true => bind(&self.context).and_then(|()| result::ctx::synchronize())?,
+            false => bind(&self.context)?,
+        }
         // SAFETY: it was registered at this address, and no transfer holds the buffer.
         unsafe { sys::cuMemHostUnregister(self.start.as_ptr().cast()) }.result()
     }
@@ -175,7 +179,7 @@ impl<T> Deref for PinnedBuffer<T> {
 
     fn deref(&self) -> &[T] {
         // SAFETY: the storage holds `len` aligned, initialised elements, for which any
-        // bytes are valid. A transfer owns the buffer for as long as the GPU uses it.
+        // bytes are valid. Each of our copies owns the buffer until it has ended.
         unsafe { slice::from_raw_parts(self.start.as_ptr(), self.len) }
     }
 }

@@ -83,7 +83,7 @@ fn drawing(criterion: &mut Criterion) {
                 against: None,
                 experiments: &[("e", "")],
                 notices: &[],
-                book: "",
+                book: None,
             };
             group.sample_size(10).throughput(Throughput::Elements(count));
             group.bench_function(BenchmarkId::from_parameter(count), |bencher| {

@@ -31,7 +31,7 @@ pub extern "C" fn diagnose_file(bytes: f64) {
         false => diagnose::diagnose(BufReader::with_capacity(1 << 20, DroppedFile)),
     };
     let reply = match found {
-        Ok(diagnosis) => json!({ "html": present::sections(&diagnosis, "") }),
+        Ok(diagnosis) => json!({ "html": present::sections(&diagnosis, Some("")) }),
         Err(cause) => json!({ "error": cause }),
     };
     let reply = reply.to_string();

@@ -1,6 +1,6 @@
 //! Joins the page's scripts into one file, without the comments that are a quarter of them.
 
-use crate::project::read_text;
+use crate::files::read_text;
 use anyhow::{Context, Result};
 use std::path::Path;
 

@@ -3,7 +3,7 @@
 //! mdBook copies whatever is not Markdown from the chapters' folder, and gives a
 //! preprocessor no other way to add a file. So they are written there, and git ignores them.
 
-use crate::project::CHAPTERS;
+use crate::files::CHAPTERS;
 use anyhow::Result;
 use inflight_report::recording::file;
 use std::collections::BTreeMap;

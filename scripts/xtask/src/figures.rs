@@ -1,6 +1,7 @@
 //! Keeps `assets/figures/` equal to what the recordings draw.
 
-use crate::project::{Project, files_in};
+use crate::files::files_in;
+use crate::project::Project;
 use crate::{readme, refuse_any, say};
 use anyhow::Result;
 use inflight_report::recording::{Recording, file};

@@ -1,6 +1,6 @@
 //! A lesson as one file that a reader can take away, with the dependencies that it needs.
 
-use crate::project::read_text;
+use crate::files::read_text;
 use anyhow::{Context, Result, ensure};
 use inflight_fingerprint::numbered::{KERNELS, KERNELS_PATH};
 use std::path::Path;

@@ -5,6 +5,7 @@ mod bundle;
 mod directives;
 mod downloads;
 mod figures;
+mod files;
 mod lessons;
 mod project;
 mod reader;

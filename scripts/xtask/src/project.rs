@@ -1,18 +1,16 @@
 //! The checkout: its examples, their recordings, and whether the two still agree.
 
+use crate::files::{files_in, read_text};
 use crate::{refuse_any, scripts, traces};
 use anyhow::{Context, Result};
 use inflight_fingerprint as fingerprint;
 use inflight_report::recording::Recording;
-use inflight_report::recording::file::decode_text;
-use inflight_report::recording::folder::{Folder, Recordings};
+use inflight_report::recording::folder::{Folder, Recordings, Selection};
 use inflight_report::render::side::Results;
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::{Path, PathBuf};
 
-pub const CHAPTERS: &str = "src/book";
 pub const RECORDINGS: &str = "assets/recordings";
 /// Runs on other hosts, by their folders below the recordings. The third needs only the leads.
 pub const OTHER_RUNS: [&str; 2] = ["second", "third"];
@@ -36,28 +34,6 @@ pub fn find_root() -> Result<PathBuf> {
     let here = std::env::current_dir()?;
     let root = here.ancestors().find(|folder| folder.join("book.toml").is_file());
     Ok(root.context("no book.toml here or above: run this inside the checkout")?.into())
-}
-
-/// The text of a file, however an editor saved it.
-pub fn read_text(path: &Path) -> Result<String> {
-    Ok(decode_text(&fs::read(path)?)?.replace("\r\n", "\n"))
-}
-
-/// The files in `folder` with that extension, by stem. Hidden ones are not ours.
-pub fn files_in(folder: &Path, extension: &str) -> Result<BTreeMap<String, PathBuf>> {
-    let mut files = BTreeMap::new();
-    let entries = fs::read_dir(folder)
-        .with_context(|| format!("cannot list {}", folder.display()))?;
-    for entry in entries {
-        let path = entry?.path();
-        let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        if path.extension().is_some_and(|end| end.eq_ignore_ascii_case(extension))
-            && !stem.starts_with('.')
-        {
-            files.insert(stem, path);
-        }
-    }
-    Ok(files)
 }
 
 pub fn fingerprints(root: &Path) -> Result<BTreeMap<String, String>> {
@@ -162,6 +138,14 @@ impl Project {
         &self.results[0].recordings
     }
 
+    pub fn selection(&self) -> Selection<'_> {
+        Selection {
+            fingerprints: &self.fingerprints,
+            reference: self.recordings(),
+            except: None,
+        }
+    }
+
     /// Whatever of that one of `OTHER_RUNS` was measured by the same code as the reference.
     pub fn other_run(&self, which: usize) -> Result<&Recordings> {
         if let Some(read) = self.other_runs[which].get() {
@@ -170,10 +154,10 @@ impl Project {
         let (reference, folder) =
             (self.recordings(), format!("{RECORDINGS}/{}", OTHER_RUNS[which]));
         let Folder { machines, skipped } = match self.root.join(&folder) {
-            path if path.exists() => {
-                Folder::read(&path, |name| reference.contains_key(name), reference)
-                    .context(folder.clone())?
-            }
+            path if path.exists() => self
+                .selection()
+                .read(&path, |_, one| Ok(one))
+                .context(folder.clone())?,
             _ => Folder::default(),
         };
         let problem = |(file, cause)| {

@@ -2,46 +2,34 @@
 
 use crate::project::Project;
 use crate::traces::{self, TRACES};
-use inflight_harness::cli::EDITED;
-use inflight_report::recording::LAB_PROGRAM;
-use inflight_report::recording::folder::{A_COPY, Folder, Recordings, is_of};
+use inflight_report::recording::folder::{A_COPY, Folder};
+use inflight_report::recording::{LAB_PROGRAM, Recording};
 use inflight_report::render::side::Results;
 use std::io::ErrorKind::NotFound;
 use std::path::Path;
 
 pub const YOURS: &str = "Your machine";
 
-/// The recording of traces has no figures or claims until its files are diagnosed.
-fn diagnose_traces(path: &Path, mut folder: Folder, reference: &Recordings) -> Folder {
-    for machine in &mut folder.machines {
-        let Some(recording) = machine.remove(TRACES) else { continue };
-        // The reference is diagnosed already, so a copy of it differs in all but its hashes.
-        let shown = match reference.get(TRACES) {
-            Some(ours)
-                if (&ours.machine, &ours.outputs)
-                    == (&recording.machine, &recording.outputs) =>
-            {
-                Err(A_COPY.into())
-            }
-            _ => traces::diagnosed(path, recording),
-        };
-        match shown {
-            Ok(shown) => drop(machine.insert(TRACES.into(), shown)),
-            Err(cause) => folder.skipped.push((format!("{TRACES}.json"), cause)),
-        }
-    }
-    folder
-}
-
 impl Project {
+    /// The result as the book shows it, or why it does not.
+    fn accept(&self, folder: &Path, one: Recording) -> Result<Recording, String> {
+        if one.edited && self.fingerprints.get(&one.example) != Some(&one.fingerprint) {
+            return Err("it is of an edit that is not in the code now".into());
+        }
+        // The reference's traces are diagnosed already, so a copy differs in all but its hashes.
+        let is_copy = |ours: &Recording| {
+            (&ours.machine, &ours.outputs) == (&one.machine, &one.outputs)
+        };
+        if one.example == TRACES && self.recordings().get(TRACES).is_some_and(is_copy) {
+            return Err(A_COPY.into());
+        }
+        traces::diagnosed(folder, one)
+    }
+
     /// Returns a sentence that says what the folder held.
     pub fn read_yours(&mut self, path: &Path) -> String {
-        let read = |path: &Path| {
-            let known = |name: &str| self.fingerprints.contains_key(name);
-            Folder::read(path, known, self.recordings())
-                .map(|folder| diagnose_traces(path, folder, self.recordings()))
-        };
-        let (Folder { mut machines, skipped }, trouble) = match read(path) {
+        let read = self.selection().read(path, |folder, one| self.accept(folder, one));
+        let (Folder { mut machines, skipped }, trouble) = match read {
             Ok(folder) => (folder, String::new()),
             Err(error) if error.kind() == NotFound => {
                 (Folder::default(), ", which does not exist yet".into())
@@ -54,16 +42,6 @@ impl Project {
                 )
             }
         };
-        // While an edit lasts, its result stands in for the one that it may not replace.
-        let edited =
-            read(&path.join(EDITED)).unwrap_or_default().machines.into_iter().flatten();
-        for (name, recording) in edited
-            .filter(|(name, one)| Some(&one.fingerprint) == self.fingerprints.get(name))
-        {
-            if let Some(own) = machines.iter_mut().find(|all| is_of(all, &recording)) {
-                own.insert(name, recording);
-            }
-        }
         machines.iter_mut().for_each(|all| drop(all.remove(LAB_PROGRAM)));
         machines.retain(|all| !all.is_empty());
         let files_skipped = skipped.len();

@@ -1,7 +1,8 @@
 //! The README repeats one table from a chapter. This keeps its numbers the same.
 
 use crate::directives::{self, Index};
-use crate::project::{Project, read_text};
+use crate::files::read_text;
+use crate::project::Project;
 use anyhow::{Context, Result};
 use inflight_report::recording::file;
 use mdbook_preprocessor::book::Chapter;

@@ -1,6 +1,7 @@
 //! Replaces reference recordings: all of those offered, or none.
 
-use crate::project::{self, PENDING, Project, RECORDINGS, files_in, pending_name};
+use crate::files::files_in;
+use crate::project::{self, PENDING, Project, RECORDINGS, pending_name};
 use crate::traces::{self, TRACES};
 use crate::{figures, readme, refuse_any, say, scripts};
 use anyhow::{Context, Result, ensure};

@@ -1,6 +1,6 @@
 //! The recordings that Python scripts make. `scripts/peers/harness.py` has this file's twin.
 
-use crate::project::{files_in, read_text};
+use crate::files::{files_in, read_text};
 use crate::traces::TRACES;
 use anyhow::Result;
 use inflight_fingerprint as fingerprint;

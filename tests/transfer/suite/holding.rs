@@ -56,6 +56,23 @@ driver_tests! {
         assert_eq!((held.len(), held[MOST - 1].value()), (MOST, &MOST));
     }
 
+    fn a_dropped_epoch_stops_taking_from_a_queue_that_it_shares() {
+        let mut loader = Loader::with_workers(&Rig::plain().context, 4, 4).unwrap();
+        let (send, receive) = channel();
+        let queue = Arc::new(std::sync::Mutex::new(receive));
+        let shared = queue.clone();
+        let source = std::iter::from_fn(move || shared.lock().unwrap().recv().ok());
+        let batches = loader.epoch_over(source, numbered).unwrap();
+        std::thread::sleep(Duration::from_millis(50));
+        drop(batches);
+        (0..10).for_each(move |step| send.send(step).unwrap());
+        while Arc::strong_count(&queue) > 1 {
+            std::thread::yield_now();
+        }
+        // One call was blocked already.
+        assert!(queue.lock().unwrap().iter().count() >= 9);
+    }
+
     fn a_source_may_block_or_panic_and_the_loader_goes_on() {
         let rig = Rig::plain();
         let mut loader = Loader::with_workers(&rig.context, 3, 3).unwrap();

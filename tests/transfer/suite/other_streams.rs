@@ -106,6 +106,15 @@ driver_tests! {
         a_copy_by_slice_never_reaches_the_next_borrower()
     }
 
+    fn a_vec_is_not_given_back_while_a_copy_by_slice_uses_it() {
+        let rig = Rig::plain();
+        let mut host = PinnedBuffer::from_vec(&rig.context, vec![0u8; LEN]).unwrap();
+        let device = rig.device(&[1u8; LEN]);
+        rig.stall(&rig.other);
+        rig.other.memcpy_dtoh(&device, &mut host[..]).unwrap();
+        assert!(host.into_vec().unwrap() == [1; LEN]);
+    }
+
     fn cudarcs_own_copies_take_a_pinned_buffer_and_wait() {
         for rig in Rig::all() {
             let (mut host, mut device) = (rig.pinned(&[1u8; LEN]), rig.device(&[0; LEN]));

@@ -1,17 +1,14 @@
 //! One experiment, from its flags to its files.
 
 use super::console::{self, print, warn};
-use super::place::{self, Place};
-use super::{
-    Experiment, KEPT_APART, Measure, NOTHING_MEASURED, Options, SPOILED, Source, WROTE,
-};
+use super::{Experiment, Measure, NOTHING_MEASURED, Options, SPOILED, Source, WROTE};
 use crate::conditions;
 use crate::gpu::{self, Gpu};
 use crate::lab::Program;
 use crate::measure::perform;
 use clap::error::ErrorKind;
 use clap::{Args, Command, FromArgMatches};
-use inflight_report::recording::{Condition, FORMAT, Recording, State, file};
+use inflight_report::recording::{Condition, FORMAT, Recording, State, file, folder};
 use inflight_report::render::{self, terminal};
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -113,27 +110,16 @@ fn measure_or_show(experiment: &Experiment, options: &Options) -> Result<(), Str
         .validate()
         .map_err(|cause| format!("its results are unusable: {cause}"))?;
 
-    let reference = source.reference.and_then(|bytes| Recording::parse(bytes).ok());
-    let edited = reference.is_some_and(|ours| ours.fingerprint != source.fingerprint);
-    let Place { folder, reason } = place::choose(&options.folder(), &recording, edited);
-    let files = render::figure_files(&recording)
-        .into_iter()
-        .chain([(json, recording.to_json())]);
-    let files: Vec<_> = files.map(|(name, text)| (folder.join(name), text)).collect();
+    let out = options.folder();
+    let figures = render::figure_files(&recording).into_iter();
+    let figures = Vec::from_iter(figures.map(|(name, text)| (out.join(name), text)));
     // Whichever of saving and printing fails, the other still keeps the result.
-    let saved = file::write_all(&files).map_err(unwritable);
+    let saved = folder::save(&out, &recording, &figures).map_err(unwritable);
     show(&recording, options)?;
-    saved?;
-    let mut closing: String =
-        files.iter().map(|(path, _)| format!("\n{WROTE} {}", path.display())).collect();
-    closing.extend(reason.map(|why| {
-        format!(
-            "\n{KEPT_APART} in {}, because {}.",
-            folder.display(),
-            render::printable(&why)
-        )
-    }));
-    note(&closing, options)
+    let moved = saved?.map(|to| format!("\nMoved the last result to {}", to.display()));
+    let paths = figures.into_iter().map(|(path, _)| path).chain([out.join(json)]);
+    let wrote = paths.map(|path| format!("\n{WROTE} {}", path.display()));
+    note(&String::from_iter(moved.into_iter().chain(wrote)), options)
 }
 
 fn measure(
@@ -144,14 +130,18 @@ fn measure(
     conditions: Vec<Condition>,
     status: &dyn Fn(&str),
 ) -> gpu::Result<Recording> {
+    let source = &experiment.source;
+    let reference = source.reference.and_then(|bytes| Recording::parse(bytes).ok());
     let header = Recording {
         format: FORMAT,
-        example: experiment.source.name.into(),
-        fingerprint: experiment.source.fingerprint.into(),
+        example: source.name.into(),
+        fingerprint: source.fingerprint.into(),
+        edited: !source.is_pending
+            && reference.is_some_and(|ours| ours.fingerprint != source.fingerprint),
         date: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         quick: options.quick,
         conditions,
-        cudarc: Some(experiment.source.cudarc.into()),
+        cudarc: Some(source.cudarc.into()),
         ..Recording::default()
     };
     let max_pinned = options.max_pinned.map(|mebibytes| u64::from(mebibytes) << 20);

@@ -3,7 +3,6 @@
 pub mod console;
 pub mod execute;
 pub mod options;
-mod place;
 
 use crate::gpu::{Gpu, Result};
 use crate::lab::Program;
@@ -12,12 +11,10 @@ use crate::measure::Run;
 pub use console::stop_cleanly_on_interrupt;
 pub use execute::example_main;
 pub use options::Options;
-pub use place::EDITED;
 
 // How an example begins the lines that say what became of a run. The served book reads them.
 pub const SPOILED: &str = "This run is spoiled:";
 pub const NOTHING_MEASURED: &str = "Nothing was measured:";
-pub const KEPT_APART: &str = "Saved apart,";
 pub const WROTE: &str = "Wrote";
 
 /// What the build script knows about an example.
@@ -27,6 +24,8 @@ pub struct Source {
     pub fingerprint: &'static str,
     pub cudarc: &'static str,
     pub reference: Option<&'static [u8]>,
+    /// Whether the book itself says that the reference is of older code.
+    pub is_pending: bool,
 }
 
 pub enum Measure {

@@ -1,5 +1,5 @@
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 pub struct Options {
@@ -9,7 +9,8 @@ pub struct Options {
     /// Take fewer samples of smaller workloads
     #[arg(long)]
     pub quick: bool,
-    /// Write the JSON and SVG files here [default: target/inflight]
+    /// Write the JSON and SVG files here [default: target/inflight in a checkout, and
+    /// inflight-results elsewhere]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
     /// Print the recording as one line of JSON in place of the tables
@@ -76,11 +77,21 @@ impl Options {
     }
 }
 
+/// The root of the book's checkout, if the program is run in it or by its `cargo run`.
+pub fn checkout() -> Option<PathBuf> {
+    let here = std::env::current_dir().ok()?;
+    let by_cargo = std::env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from);
+    let root = (by_cargo.as_deref().into_iter().chain(here.ancestors()))
+        .find(|root| root.join("examples/pinned_vs_paged").is_dir())?;
+    Some(if root == here { PathBuf::new() } else { root.into() })
+}
+
 pub fn default_folder() -> PathBuf {
-    // `cargo run` works from any folder of the checkout, and says where its root is.
-    let root = std::env::var_os("CARGO_MANIFEST_DIR")
-        .map(PathBuf::from)
-        .filter(|_| std::env::var_os("CARGO_PKG_NAME").is_some_and(|n| n == "inflight"))
-        .filter(|root| std::env::current_dir().is_ok_and(|here| here != *root));
-    root.unwrap_or_default().join("target").join("inflight")
+    let results = Path::new("target").join("inflight");
+    match checkout() {
+        Some(root) => root.join(results),
+        // New results join those that are there.
+        None if results.is_dir() => results,
+        None => "inflight-results".into(),
+    }
 }

@@ -1,4 +1,4 @@
-//! Whose a result is, and what kind of run made it. These decide what may replace what.
+//! Whose a result is, and what kind of run made it. These decide which result is shown.
 
 use super::{Condition, Machine, Recording, State};
 

@@ -36,6 +36,9 @@ pub struct Recording {
     /// Set on a reference recording that is printed in place of a measurement.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub recorded: bool,
+    /// Whether the reader had changed the code that the book recorded.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub edited: bool,
     pub machine: Machine,
     /// What was looked for before measuring. Recordings of early releases have none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -25,7 +25,12 @@ const RULES: [(&str, &str, Rule); 7] = [
 
 /// The advice for `all[whose]`, as HTML, after any `warnings`. `book` is the address that its
 /// links start with.
-pub fn html(all: &[Results], whose: usize, warnings: &[Advice], book: &str) -> String {
+pub fn html(
+    all: &[Results],
+    whose: usize,
+    warnings: &[Advice],
+    book: Option<&str>,
+) -> String {
     let results = &all[whose];
     let mut items: String = warnings.iter().map(|one| one.as_warning(book)).collect();
     let (mut missing, mut spoiled) = (Vec::new(), Vec::new());

@@ -234,3 +234,9 @@ pub fn verdicts(sides: &[Side], telling: &Telling) -> String {
         provenance(sides),
     )
 }
+
+/// A space and a link to a page of the book, if the book has an address.
+pub fn book_link(book: Option<&str>, page: &str, words: &str) -> String {
+    let address = book.map(|book| escape(&format!("{book}{page}")));
+    String::from_iter(address.map(|to| format!(" <a href=\"{to}\">{words}</a>")))
+}

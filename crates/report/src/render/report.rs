@@ -35,7 +35,7 @@ pub struct Report<'a> {
     /// What went wrong, or was left out.
     pub notices: &'a [String],
     /// The address of the book, ending in a slash.
-    pub book: &'a str,
+    pub book: Option<&'a str>,
 }
 
 impl Report<'_> {
@@ -80,11 +80,12 @@ impl Report<'_> {
         body += &html::table(&Table::machines(&machines));
         body += "\n<h2>Advice</h2>";
         body.extend((1..all.len()).map(|whose| advice::html(all, whose, &[], book)));
-        body += &format!(
+        body.extend(book.map(|book| format!(
             "<p>The links lead to the book at <a href=\"{0}\">{0}</a>. To start from a symptom, \
-             see its <a href=\"{0}symptoms.html\">index of symptoms</a>.</p>\n<h2>Scorecard</h2>",
+             see its <a href=\"{0}symptoms.html\">index of symptoms</a>.</p>",
             escape(book)
-        );
+        )));
+        body += "\n<h2>Scorecard</h2>";
         body += &scorecard(
             all,
             &Vec::from_iter(run.iter().map(|name| (*name, *name))),

@@ -31,27 +31,25 @@ impl Results {
 
     /// The machines of one folder. The first goes by `name`, and the others by a number too.
     pub fn of_machines(name: &str, machines: Vec<Recordings>) -> Vec<Self> {
-        let mut all =
-            Vec::from_iter((1..).zip(machines).map(|(number, recordings)| Self {
-                name: if number == 1 {
-                    name.into()
-                } else {
-                    format!("{name} {number}")
-                },
-                recordings,
-                troubles: Vec::new(),
-            }));
-        if all.len() > 1 {
-            let names = Vec::from_iter(
-                all.iter().filter_map(|one| Some(one.machine()?.full_name())),
-            );
-            let mixed = format!(
-                "The folder mixes results of several machines or GPUs, which are shown apart: {}. Keep a folder for each.",
-                names.join("; ")
-            );
-            all.iter_mut().for_each(|one| one.troubles.push(mixed.clone()));
-        }
-        all
+        let named = |(number, recordings)| Self {
+            name: if number == 1 { name.into() } else { format!("{name} {number}") },
+            recordings,
+            troubles: Vec::new(),
+        };
+        (1..).zip(machines).map(named).collect()
+    }
+
+    /// Says which is which, if one folder's results are of several machines.
+    pub fn told_apart(all: &[Self]) -> Option<String> {
+        let each = all.iter().filter_map(|one| {
+            Some(format!("{} is {}", one.name, one.machine()?.full_name()))
+        });
+        (all.len() > 1).then(|| {
+            format!(
+                "The folder holds results of several machines or GPUs: {}.",
+                Vec::from_iter(each).join("; ")
+            )
+        })
     }
 
     /// "This machine, NVIDIA H200".

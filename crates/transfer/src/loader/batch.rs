@@ -76,7 +76,7 @@ impl<'a> Blank<'a> {
         let (index, start) =
             self.slot.borrow_mut().add(self.stream, bytes_of::<T>(len)?, zeroed)?;
         // SAFETY: the memory is initialised, aligned as `bytes_of` demands, and long enough.
-        // No copy is using it, and the slot neither frees it nor gives it out again while
+        // None of our copies is using it, and the slot neither frees it nor gives it out again while
         // it is borrowed by `self`.
         let room = unsafe { slice::from_raw_parts_mut(start.as_ptr().cast(), len) };
         Ok((Tensor { batch: self.id, index, len, element: PhantomData }, room))
@@ -117,7 +117,8 @@ impl<V> Loaded<V> {
     /// start after the upload. The host does not wait.
     ///
     /// You may use the views on other streams too. cudarc's event tracking then puts each use after
-    /// the one before, and the buffers are not refilled until all have ended.
+    /// the one before, and the buffers are not refilled until all have ended. That has
+    /// [limits](crate#what-cudarc-does-not-track).
     pub fn then<R>(
         &mut self,
         stream: &CudaStream,

@@ -119,6 +119,9 @@ impl Loader {
     /// length, or endless, or a channel. The workers take turns with it. If it panics, the epoch
     /// ends with [`Error::WorkerPanicked`].
     ///
+    /// Dropping the epoch drops the items that it has read ahead, and the one that a blocked call
+    /// of `next` goes on to return. To lose none, end the source and take the remaining batches.
+    ///
     /// ```no_run
     /// # use inflight_transfer::{Error, Loader};
     /// # let mut loader = Loader::new(&cudarc::driver::CudaContext::new(0)?)?;
@@ -143,7 +146,10 @@ impl Loader {
             Arc::new((Mutex::new(source.into_iter().fuse().enumerate()), fill));
         let job = move |worker: &Worker<V, E>| {
             let (source, fill) = &*shared;
-            worker.run(|| worker.in_source(|| source.lock().ok()?.next()), fill);
+            // The epoch may be dropped during the wait for the lock.
+            let next =
+                || source.lock().ok().filter(|_| !worker.slots.lock().dropped)?.next();
+            worker.run(|| worker.in_source(next), fill);
         };
         self.start(self.workers, job)
     }

@@ -22,8 +22,8 @@ const SMALLEST: usize = 4096;
 /// least 4 KiB, and above that by less than a quarter. Clones share one pool.
 ///
 /// A copy that cudarc was given [a slice of a buffer](super#plain-slices-of-pinned-memory) for may
-/// outlast the buffer. So a dropped buffer is lent again only after the GPU work that was queued
-/// before the drop has ended.
+/// outlast the buffer. So a dropped buffer is lent again only after the work that was queued in
+/// the pool's context before the drop has ended. Turning event tracking off turns that off too.
 ///
 /// ```no_run
 /// # let context = cudarc::driver::CudaContext::new(0)?;

@@ -12,7 +12,8 @@ mod tracing;
 mod yours;
 
 use crate::downloads::Downloads;
-use crate::project::{CHAPTERS, Project};
+use crate::files::CHAPTERS;
+use crate::project::Project;
 use crate::traces::TRACES;
 use anyhow::{Context, Result, anyhow, bail};
 use inflight_report::recording::{Figure, FigureKind, Recording};

@@ -1,7 +1,7 @@
 //! Directives that bring in a file: listings, diagrams and mdBook's own includes.
 
 use super::{CHAPTERS, Page};
-use crate::project::read_text;
+use crate::files::read_text;
 use anyhow::{Context, Result, ensure};
 use inflight_report::render::escape;
 use inflight_report::render::html::prose;

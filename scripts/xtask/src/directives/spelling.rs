@@ -1,7 +1,7 @@
 //! With no recording to look a name up in, it can still be checked against the code.
 
 use super::Page;
-use crate::project::read_text;
+use crate::files::read_text;
 use crate::scripts;
 use crate::traces::TRACES;
 use anyhow::{Result, bail};

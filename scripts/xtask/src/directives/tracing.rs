@@ -27,7 +27,10 @@ impl Page<'_> {
 
     pub(super) fn diagnosis(&mut self, name: &str) -> Result<String> {
         let found = diagnose(&self.trace(name)?[..]).map_err(Error::msg)?;
-        Ok(inflight_report::render::html::preformatted(&present::text(&found, "")))
+        Ok(inflight_report::render::html::preformatted(&present::text(
+            &found,
+            Some(""),
+        )))
     }
 
     pub(super) fn trace_drop(&mut self) -> Result<String> {

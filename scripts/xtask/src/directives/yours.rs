@@ -3,6 +3,7 @@
 use super::Page;
 use inflight_report::render::health::Health;
 use inflight_report::render::html::prose;
+use inflight_report::render::side::Results;
 use inflight_report::render::{advice, grouped, scorecard};
 
 impl Page<'_> {
@@ -29,7 +30,7 @@ impl Page<'_> {
                     all,
                     whose,
                     &Health::of(&all[whose]).warnings,
-                    &self.to_root(),
+                    Some(&self.to_root()),
                 )
             })
             .collect();
@@ -67,7 +68,7 @@ impl Page<'_> {
         }));
         if self.project.results.len() > 1 {
             let concerns_page =
-                |file: &str| self.shown.iter().any(|example| file.starts_with(example));
+                |file: &str| self.shown.iter().any(|example| file.contains(example));
             let skipped = (self.project.skipped.iter())
                 .filter(|(file, _)| self.shows_all_results || concerns_page(file))
                 .map(|(file, cause)| notice("Not shown.", format!("Your result {file} was skipped, because {cause}. Run the example again, or delete the file.")));
@@ -96,10 +97,9 @@ impl Page<'_> {
                     )
                 },
             );
-            let mixed =
-                project.results[1].troubles.iter().filter(|_| self.shows_all_results);
-            let mixed =
-                mixed.map(|trouble| notice("Several machines.", trouble.clone()));
+            let mixed = Results::told_apart(&project.results[1..])
+                .filter(|_| self.shows_all_results)
+                .map(|text| notice("Several machines.", text));
             html = format!(
                 "<div data-live>{}</div>{html}",
                 spoiled.chain(mixed).chain(skipped).collect::<String>()

@@ -9,7 +9,7 @@ use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use inflight_fingerprint as fingerprint;
-use inflight_harness::cli::{KEPT_APART, NOTHING_MEASURED, SPOILED, WROTE};
+use inflight_harness::cli::{NOTHING_MEASURED, SPOILED, WROTE};
 use inflight_harness::lab::{MAX_FILE_BYTES, Program};
 use inflight_report::recording::Recording;
 use inflight_report::render::html;
@@ -232,7 +232,7 @@ fn status_line(output: &str, succeeded: bool, ending: &str) -> String {
         |start| output.lines().filter(move |line: &&str| line.starts_with(start));
     let said: Vec<&str> = match starting(NOTHING_MEASURED).next() {
         Some(nothing) if succeeded => return nothing.into(),
-        _ if succeeded => starting(SPOILED).chain(starting(KEPT_APART)).collect(),
+        _ if succeeded => starting(SPOILED).collect(),
         _ => starting("error").take(1).collect(),
     };
     [&[ending], &said[..]].concat().join(" ").replace('`', "")

@@ -2,8 +2,9 @@
 
 use super::site::Site;
 use super::{Server, lock};
-use crate::project::CHAPTERS;
+use crate::files::CHAPTERS;
 use crate::{downloads, say};
+use inflight_report::recording::folder;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, SystemTime};
@@ -27,34 +28,27 @@ impl Snapshot {
 
     pub fn take(root: &Path, results: &Path) -> Self {
         let generated = downloads::FOLDERS.map(|name| root.join(CHAPTERS).join(name));
-        let stamps = |walk: WalkDir| {
-            // Editors keep hidden and backup files beside the real ones.
-            let ours = |entry: &DirEntry| {
-                let name = entry.file_name().to_string_lossy();
-                let scratch = name.starts_with(['.', '#']) || name.ends_with('~');
-                entry.depth() == 0
-                    || !(scratch || generated.iter().any(|path| path == entry.path()))
-            };
-            let entries =
-                walk.sort_by_file_name().into_iter().filter_entry(ours).flatten();
-            entries.filter_map(|entry| {
-                let file = entry.metadata().ok().filter(|file| file.is_file())?;
-                Some((entry.into_path(), file.modified().ok()?, file.len()))
-            })
+        // Editors keep hidden and backup files beside the real ones.
+        let ours = |entry: &DirEntry| {
+            let name = entry.file_name().to_string_lossy();
+            let scratch = name.starts_with(['.', '#']) || name.ends_with('~');
+            !(scratch || generated.iter().any(|path| path == entry.path()))
         };
-        let is_json = |path: &PathBuf| {
-            path.extension().is_some_and(|end| end.eq_ignore_ascii_case("json"))
-        };
+        let sources = WATCHED.iter().flat_map(|path| {
+            let walk = WalkDir::new(root.join(path)).sort_by_file_name().into_iter();
+            walk.filter_entry(ours).flatten().map(DirEntry::into_path)
+        });
+        let results = folder::files(results, None).unwrap_or_default();
         Self {
-            sources: WATCHED
-                .iter()
-                .flat_map(|path| stamps(WalkDir::new(root.join(path))))
-                .collect(),
-            results: stamps(WalkDir::new(results).max_depth(2))
-                .filter(|(path, ..)| is_json(path))
-                .collect(),
+            sources: sources.filter_map(stamp).collect(),
+            results: results.into_iter().filter_map(stamp).collect(),
         }
     }
+}
+
+fn stamp(path: PathBuf) -> Option<(PathBuf, SystemTime, u64)> {
+    let file = path.metadata().ok().filter(|file| file.is_file())?;
+    Some((path, file.modified().ok()?, file.len()))
 }
 
 /// Polling works on every platform and file system, and the tree is small.

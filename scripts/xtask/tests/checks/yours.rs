@@ -162,11 +162,13 @@ fn the_book_lists_each_verdict_that_a_second_run_changed() {
 #[test]
 fn an_edits_result_shows_while_the_edit_lasts_and_the_full_one_returns() {
     let toy = Toy::new();
-    toy.says(PROSE).write("target/inflight/demo.json", &another_run(&toy).to_string());
+    let full = another_run(&toy).to_string();
+    toy.says(PROSE).write("target/inflight/earlier/demo-1.json", &full);
     toy.edit("examples/demo/main.rs", "1, 2", "1, 3");
     let mut edited = another_run(&toy);
     edited["series"][0]["samples_ns"] = json!([5550]);
-    toy.write("target/inflight/edited/demo.json", &edited.to_string());
+    (edited["edited"], edited["quick"]) = (json!(true), json!(true));
+    toy.write("target/inflight/demo.json", &edited.to_string());
     let served = Served::start(&toy);
     let page = served.get("/");
     assert!(
@@ -176,6 +178,12 @@ fn an_edits_result_shows_while_the_edit_lasts_and_the_full_one_returns() {
     );
     toy.edit("examples/demo/main.rs", "1, 3", "1, 2");
     served.eventually("/", "7.77 µs");
+
+    fs::remove_dir_all(toy.path("target/inflight/earlier")).unwrap();
+    let page = Served::start(&toy).get("/");
+    assert!(
+        !page.contains("5.55 µs") && page.contains("an edit that is not in the code")
+    );
 }
 
 #[test]

@@ -90,7 +90,7 @@ impl Health {
     }
 
     /// `book` is the address that its links start with.
-    pub fn html(&self, results: &Results, book: &str) -> String {
+    pub fn html(&self, results: &Results, book: Option<&str>) -> String {
         let [class, mark, word] = self.verdict();
         let mut body = format!(
             "<h2><span aria-hidden=\"true\">{mark}</span> {}: {word}</h2>",

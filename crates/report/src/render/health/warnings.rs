@@ -2,8 +2,7 @@
 
 use super::speeds::{has_lost_lanes, link};
 use crate::recording::Link;
-use crate::render::escape;
-use crate::render::html::prose;
+use crate::render::html::{book_link, prose};
 use crate::render::side::Results;
 
 /// A sentence, with `code` between backticks, and the page of the book that explains it.
@@ -14,13 +13,11 @@ pub struct Advice {
 }
 
 impl Advice {
-    /// `book` is the address that its link starts with.
-    pub(crate) fn html(&self, book: &str) -> String {
-        let address = escape(&format!("{book}{}", self.page));
-        format!("{} <a href=\"{address}\">Why</a>", prose(&self.text))
+    pub(crate) fn html(&self, book: Option<&str>) -> String {
+        prose(&self.text) + &book_link(book, self.page, "Why")
     }
 
-    pub(crate) fn as_warning(&self, book: &str) -> String {
+    pub(crate) fn as_warning(&self, book: Option<&str>) -> String {
         format!("<li class=\"handicap\">{}</li>", self.html(book))
     }
 }
