@@ -45,10 +45,6 @@ fn a_race_spoils_the_bytes_and_its_fix_does_not() {
 /// The fake driver delays everything that nothing orders, so it is a second judge of races.
 #[test]
 fn the_built_in_programs_deliver_their_bytes() {
-    assert!(inflight_harness::lab::built_in().1.len() >= 100);
-    for line in include_str!("../../crates/harness/src/lab/programs.jsonl").lines() {
-        inflight_harness::lab::Program::parse(line.as_bytes()).unwrap();
-    }
     let bench = Bench::new("");
     bench.run("run lab --quick").succeeded();
     assert_eq!(

@@ -21,3 +21,14 @@ pub fn built_in() -> (Program, Vec<Program>) {
         .map(|line| serde_json::from_str(line).expect("a test checks them all"));
     (programs.next().expect("the sample comes first"), programs.collect())
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_built_in_programs_are_valid() {
+        assert!(super::built_in().1.len() >= 100);
+        for line in include_str!("programs.jsonl").lines() {
+            super::Program::parse(line.as_bytes()).unwrap();
+        }
+    }
+}

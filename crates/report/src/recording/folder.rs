@@ -32,7 +32,9 @@ pub fn save(
     let _lock = File::open(folder).and_then(|folder| folder.lock().map(|()| folder));
     let name = &recording.example;
     let path = folder.join(format!("{name}.json"));
-    let mut files = Vec::new();
+    let mut files = Vec::from_iter(
+        others.iter().map(|(path, text)| (path.clone(), text.clone().into())),
+    );
     let kept = (1..)
         .map(|number| folder.join(EARLIER).join(format!("{name}-{number}.json")))
         .find(|free| !free.exists())
@@ -41,7 +43,6 @@ pub fn save(
         let failed = |source| WriteError { path: kept.clone(), source };
         files.push((kept.clone(), fs::read(&path).map_err(failed)?));
     }
-    files.extend(others.iter().map(|(path, text)| (path.clone(), text.clone().into())));
     files.push((path, recording.to_json().into()));
     file::write_all(&files).map(|()| kept)
 }

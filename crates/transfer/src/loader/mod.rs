@@ -66,9 +66,9 @@ pub struct Loader {
 
 impl Loader {
     /// A loader never grows to more batches than this.
-    pub const MAX_HELD_BATCHES: usize = slot_pool::MAX_BATCHES;
+    pub const MAX_HELD_BATCHES: usize = slot_pool::MAX_HELD_BATCHES;
     /// Nor to more batches than would fill this, if each were as large as the largest so far.
-    pub const MAX_HELD_BYTES: u64 = slot_pool::MAX_BYTES;
+    pub const MAX_HELD_BYTES: u64 = slot_pool::MAX_HELD_BYTES;
 
     /// With a worker for each core but one, up to 8, and a depth of two more than that.
     pub fn new(context: &Arc<CudaContext>) -> Result<Self, Error> {

@@ -7,8 +7,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 /// A pool grows past its depth up to both of these.
-pub const MAX_BATCHES: usize = 16_384;
-pub const MAX_BYTES: u64 = 4 << 30;
+pub const MAX_HELD_BATCHES: usize = 16_384;
+pub const MAX_HELD_BYTES: u64 = 4 << 30;
 
 /// A consumer on another thread has this long to drop a batch before the pool grows.
 const BEFORE_GROWING: Duration = Duration::from_millis(50);
@@ -97,7 +97,8 @@ impl SlotPool {
         let is_stuck =
             |state: &mut State| state.held == state.capacity && !state.stopped;
         let state = self.lock();
-        let most = MAX_BATCHES.min((MAX_BYTES / state.largest.max(1) as u64) as usize);
+        let most = MAX_HELD_BATCHES
+            .min((MAX_HELD_BYTES / state.largest.max(1) as u64) as usize);
         let patience =
             if state.capacity < most { BEFORE_GROWING } else { BEFORE_REFUSING };
         let waited = self.changed.wait_timeout_while(state, patience, is_stuck);

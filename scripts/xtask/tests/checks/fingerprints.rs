@@ -75,6 +75,8 @@ fn what_cannot_change_a_result_needs_no_gpu() {
             "pub date: String, pub unused: u8,",
         ),
         ("crates/report/src/recording/file.rs", "16 << 20", "32 << 20"),
+        ("crates/report/src/recording/folder.rs", "10_000", "20_000"),
+        ("crates/report/src/recording/folder.rs", "\"earlier\"", "\"before\""),
         (
             "crates/report/src/recording/stats.rs",
             "(at(0.1), at(0.9))",
@@ -92,6 +94,30 @@ fn what_cannot_change_a_result_needs_no_gpu() {
         ("Cargo.toml", "line-tables-only", "full"),
     ];
     assert_eq!(Copy::new().stale_after(&edits), "");
+}
+
+#[test]
+fn moving_code_needs_no_gpu() {
+    let mut copy = Copy::new();
+    let (library, harness) = ("crates/transfer/src", "crates/harness/src");
+    for (from, to) in [
+        (format!("{library}/arrival.rs"), format!("{library}/awaiting.rs")),
+        (
+            format!("{harness}/measure/turns.rs"),
+            format!("{harness}/measure/order/mod.rs"),
+        ),
+    ] {
+        copy.toy.write(&to, &copy.toy.read(&from));
+        fs::remove_file(copy.toy.path(&from)).unwrap();
+    }
+    let edits = [
+        ("crates/transfer/src/lib.rs", "mod arrival;", "mod awaiting;"),
+        ("crates/transfer/src/lib.rs", "arrival::", "crate::awaiting::"),
+        ("crates/harness/src/measure/mod.rs", "turns", "order"),
+        ("crates/harness/src/measure/race.rs", "super::turns", "crate::measure::order"),
+        ("crates/transfer/src/pinned.rs", "use super::", "use crate::"),
+    ];
+    assert_eq!(copy.stale_after(&edits), "");
 }
 
 #[test]

@@ -7,7 +7,7 @@ fn a_lesson_is_offered_as_one_file_with_what_it_depends_on() {
     let toy = Toy::new();
     toy.write(
         "Cargo.toml",
-        "[dependencies]\ncudarc = { version = \"1.2\" }\nlibc = \"3\"\nhalf = \"4\"\n",
+        "[workspace.dependencies]\ncudarc = { version = \"1.2\" }\nlibc = \"3\"\nhalf = \"4\"\n",
     );
     toy.write("examples/shared/kernels.rs", "pub fn stall() { cudarc::go() }\n");
     let imports = "#[path = \"../shared/kernels.rs\"]\npub mod kernels;\n\nuse inflight::transfer::X;\nuse libc::Y;\n";

@@ -70,14 +70,19 @@ pub fn worded(recording: &Recording, claim: &Claim) -> Worded {
 mod tests {
     use super::*;
 
+    const RECORDINGS: &str =
+        concat!(env!("CARGO_MANIFEST_DIR"), "/../../assets/recordings");
+
+    fn read(example: &str) -> Recording {
+        Recording::read(format!("{RECORDINGS}/{example}.json").as_ref()).unwrap()
+    }
+
     fn reference(example: &str) -> Option<Recording> {
-        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/assets/recordings");
-        let pending = std::fs::read_to_string(format!("{folder}/pending.txt")).unwrap();
+        let pending =
+            std::fs::read_to_string(format!("{RECORDINGS}/pending.txt")).unwrap();
         let is_pending =
             pending.lines().any(|line| line.split_whitespace().next() == Some(example));
-        (!is_pending).then(|| {
-            Recording::read(format!("{folder}/{example}.json").as_ref()).unwrap()
-        })
+        (!is_pending).then(|| read(example))
     }
 
     /// Their ratios are of numbers that the recording does not keep.
@@ -147,10 +152,7 @@ mod tests {
 
     #[test]
     fn a_recording_that_lacks_a_number_keeps_its_own_evidence() {
-        let mut recording = Recording::parse(include_bytes!(
-            "../../../../../assets/recordings/pinned_vs_paged.json"
-        ))
-        .unwrap();
+        let mut recording = read("pinned_vs_paged");
         let claim = recording.claim("pinned_is_faster").unwrap().clone();
         assert!(
             worded(&recording, &claim)
