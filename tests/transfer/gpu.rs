@@ -1,4 +1,4 @@
-//! The library's suite on a real GPU. `docs/library.md` gives the commands.
+//! The library's suite on a real GPU. `docs/maintaining/tests.md` gives the commands.
 
 macro_rules! driver_tests {
     ($(fn $name:ident() $body:block)*) => {$(

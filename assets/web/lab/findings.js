@@ -78,7 +78,7 @@ const LabFindings = (() => {
   /** @param {Program} program */
   const syncsDefault = ({ steps, streams }) => streams.some(({ blocking }) => blocking) && steps.some(({ op, stream }) => op === "sync_stream" && stream === 0);
 
-  /** Memory that is dropped while in use comes back late. A host that waits between such a drop and
+  /** Memory that is dropped while in use cannot be reused until that use ends. A host that waits between such a drop and
    * a new allocation holds less, so its wait has a use even where it prevents no race.
    * @param {Program} program @returns {(index: number) => boolean} */
   function savesMemory(program) {

@@ -1,6 +1,6 @@
 //! Ties a recording to the code that measured it. The build script compiles each
 //! fingerprint into its example, and xtask computes it again from the same files.
-//! `docs/recordings.md` says what counts.
+//! `docs/maintaining/recording.md` says what counts.
 
 pub mod numbered;
 mod parts;

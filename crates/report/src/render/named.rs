@@ -1,4 +1,4 @@
-//! Finds a recorded number by the name that prose gives it. `docs/chapters.md` lists the forms.
+//! Finds a recorded number by the name that prose gives it. `docs/maintaining/chapters.md` lists the forms.
 
 use crate::recording::{HOST_LANE, Recording, Series, Unit};
 

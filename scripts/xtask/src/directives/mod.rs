@@ -1,4 +1,4 @@
-//! `{{#name arguments}}` in a chapter. `docs/chapters.md` lists the directives.
+//! `{{#name arguments}}` in a chapter. `docs/maintaining/chapters.md` lists the directives.
 
 mod claims;
 mod numbers;
@@ -336,7 +336,7 @@ impl<'a> Page<'a> {
                 self.predict(example, id, [question, right, wrong, reason])?
             }
             (name, _) => bail!(
-                "no directive is named {name:?} and takes {} arguments. See docs/chapters.md",
+                "no directive is named {name:?} and takes {} arguments. See docs/maintaining/chapters.md",
                 words.len()
             ),
         };

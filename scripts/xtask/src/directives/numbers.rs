@@ -122,7 +122,7 @@ fn number(
 ) -> Result<(f64, Unit)> {
     ensure!(
         statistic.is_empty() || number_called(recording, name, statistic).is_some(),
-        "{name} has no {:?}. See docs/chapters.md",
+        "{name} has no {:?}. See docs/maintaining/chapters.md",
         statistic.join(" ")
     );
     if let Some(never) =
