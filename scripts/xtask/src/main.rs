@@ -73,7 +73,7 @@ fn main() -> ExitCode {
 fn run(task: Task) -> Result<()> {
     let root = project::find_root()?;
     if !matches!(task, Task::Serve(_)) {
-        inflight_harness::cli::stop_cleanly_on_interrupt();
+        inflight_harness::cli::console::stop_cleanly_on_interrupt();
     }
     match task {
         Task::Serve(options) => serve::serve(&root, options),

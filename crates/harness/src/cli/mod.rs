@@ -8,7 +8,6 @@ use crate::gpu::{Gpu, Result};
 use crate::lab::Program;
 use crate::measure::Run;
 
-pub use console::stop_cleanly_on_interrupt;
 pub use execute::example_main;
 pub use options::Options;
 
@@ -41,7 +40,7 @@ pub struct Experiment {
 }
 
 impl Experiment {
-    pub fn takes_program(&self) -> bool {
+    pub(crate) fn takes_program(&self) -> bool {
         matches!(self.measure, Measure::OnGpuWithProgram(_))
     }
 }

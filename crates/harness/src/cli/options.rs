@@ -32,7 +32,7 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn insists_on_gpu(&self) -> bool {
+    pub(crate) fn insists_on_gpu(&self) -> bool {
         self.require_gpu || self.device.is_some() || self.program.is_some()
     }
 

@@ -43,7 +43,7 @@ pub enum Error {
 
 impl Error {
     /// Whether this machine simply has no GPU, as opposed to a broken one.
-    pub fn is_absent_gpu(&self) -> bool {
+    pub(crate) fn is_absent_gpu(&self) -> bool {
         matches!(self, Self::NoDriver | Self::NoDevice)
     }
 }

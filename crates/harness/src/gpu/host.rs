@@ -23,7 +23,7 @@ pub fn memory() -> Memory {
 }
 
 /// What `ulimit -v` and `ulimit -d` leave, if either is set.
-pub fn address_space_left() -> Option<u64> {
+pub(crate) fn address_space_left() -> Option<u64> {
     let number = |file: &str, prefix: &str| -> Option<u64> {
         let text = fs::read_to_string(file).ok()?;
         let rest = text.lines().find_map(|line| line.strip_prefix(prefix))?;
@@ -95,20 +95,20 @@ pub fn cpu_time() -> Option<Duration> {
     None
 }
 
-pub fn cpu_name() -> Option<String> {
+pub(crate) fn cpu_name() -> Option<String> {
     let names = RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing());
     let name =
         System::new_with_specifics(names).cpus().first()?.brand().trim().to_owned();
     (!name.is_empty()).then_some(name)
 }
 
-pub fn is_wsl() -> bool {
+pub(crate) fn is_wsl() -> bool {
     fs::read_to_string("/proc/sys/kernel/osrelease")
         .is_ok_and(|release| release.to_lowercase().contains("microsoft"))
 }
 
 /// x86 processors have a flag for it.
-pub fn is_virtual() -> Option<bool> {
+pub(crate) fn is_virtual() -> Option<bool> {
     cfg_select! {
         target_arch = "x86_64" => { Some(std::arch::x86_64::__cpuid(1).ecx >> 31 == 1) }
         _ => { None }
@@ -123,13 +123,13 @@ pub fn numa_nodes() -> Option<u32> {
 }
 
 /// Linux writes -1 where it does not know.
-pub fn numa_node_of(pci_address: &str) -> Option<u32> {
+pub(crate) fn numa_node_of(pci_address: &str) -> Option<u32> {
     let path = format!("/sys/bus/pci/devices/{pci_address}/numa_node");
     fs::read_to_string(path).ok()?.trim().parse().ok()
 }
 
 /// The node on which this thread's next pages will lie, as things stand.
-pub fn numa_node_of_new_memory() -> Option<u32> {
+pub(crate) fn numa_node_of_new_memory() -> Option<u32> {
     #[cfg(target_os = "linux")]
     {
         const NODE_OF_ADDRESS: libc::c_ulong = 1 | 2; // MPOL_F_NODE | MPOL_F_ADDR

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 /// NVML is optional: some containers and boards do not have it.
 static NVML: LazyLock<Option<Nvml>> = LazyLock::new(|| Nvml::init().ok());
 
-pub fn describe(gpu: Option<&Gpu>) -> Result<Machine> {
+pub(crate) fn describe(gpu: Option<&Gpu>) -> Result<Machine> {
     let host = Machine {
         cpu: host::cpu_name(),
         cores: host::cores() as u32,

@@ -271,14 +271,14 @@ impl Op {
         }
     }
 
-    pub fn works_on(&self) -> Option<usize> {
+    pub(crate) fn works_on(&self) -> Option<usize> {
         match *self {
             Self::Copy { stream, .. } | Self::Kernel { stream, .. } => Some(stream),
             _ => None,
         }
     }
 
-    pub fn queued_on(&self) -> Option<usize> {
+    pub(crate) fn queued_on(&self) -> Option<usize> {
         match *self {
             Self::Record { stream, .. } | Self::Wait { stream, .. } => Some(stream),
             _ => self.works_on(),

@@ -21,7 +21,7 @@ impl Recording {
     }
 
     /// A word for each way in which it is less than a full run, the worst first.
-    pub fn shortcomings(&self) -> Vec<&'static str> {
+    pub(crate) fn shortcomings(&self) -> Vec<&'static str> {
         let shrunk = !self.workload.shrunk.is_empty();
         let all =
             [(self.is_spoiled(), "spoiled"), (self.quick, "quick"), (shrunk, "shrunk")];
@@ -29,14 +29,14 @@ impl Recording {
     }
 
     /// Of two results of one machine, the one of lower rank is the better.
-    pub fn rank(&self) -> (bool, bool, usize) {
+    pub(crate) fn rank(&self) -> (bool, bool, usize) {
         (self.is_spoiled(), self.quick, self.workload.shrunk.len())
     }
 }
 
 impl Machine {
     /// Cores and memory are not compared, since they change with a container's limits.
-    pub fn is_same_as(&self, other: &Self) -> bool {
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         let agree = |a: &Option<String>, b: &Option<String>| {
             a.is_none() || b.is_none() || a == b
         };
@@ -52,7 +52,7 @@ impl Machine {
     }
 
     /// Its name, with whatever tells it from another of that name.
-    pub fn full_name(&self) -> String {
+    pub(crate) fn full_name(&self) -> String {
         match &self.gpu_address {
             Some(address) => format!("{} at {address}", self.name()),
             None => self.name().into(),

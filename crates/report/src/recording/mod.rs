@@ -253,7 +253,7 @@ impl Recording {
         self.claims.iter().find(|claim| claim.id == id)
     }
 
-    pub fn claims_by_key(&self) -> HashMap<(&str, &str), &Claim> {
+    pub(crate) fn claims_by_key(&self) -> HashMap<(&str, &str), &Claim> {
         self.claims.iter().map(|claim| (claim.key(), claim)).collect()
     }
 
@@ -265,7 +265,7 @@ impl Recording {
         self.values.iter().find(|value| value.name == name).map(|value| value.value)
     }
 
-    pub fn predictions_in(&self, figure: &Figure) -> Vec<Prediction> {
+    pub(crate) fn predictions_in(&self, figure: &Figure) -> Vec<Prediction> {
         let predicted: HashMap<_, _> = self
             .values_in(figure)
             .into_iter()
@@ -278,11 +278,11 @@ impl Recording {
         self.series_in(figure).into_iter().filter_map(pair).collect()
     }
 
-    pub fn series_in(&self, figure: &Figure) -> Vec<&Series> {
+    pub(crate) fn series_in(&self, figure: &Figure) -> Vec<&Series> {
         self.series.iter().filter(|series| figure.shows(&series.name)).collect()
     }
 
-    pub fn values_in(&self, figure: &Figure) -> Vec<&Value> {
+    pub(crate) fn values_in(&self, figure: &Figure) -> Vec<&Value> {
         self.values.iter().filter(|value| figure.shows(&value.name)).collect()
     }
 
@@ -290,7 +290,7 @@ impl Recording {
         self.timelines.iter().filter(|timeline| figure.shows(&timeline.name)).collect()
     }
 
-    pub fn races_in(&self, figure: &Figure) -> Vec<&Race> {
+    pub(crate) fn races_in(&self, figure: &Figure) -> Vec<&Race> {
         self.races.iter().filter(|race| figure.shows(&race.name)).collect()
     }
 }

@@ -3,7 +3,7 @@
 use super::{HOST_LANE, Link, Race, Role, Series, Span, Timeline};
 
 /// The value below which `fraction` of the samples lie, interpolated. 0 for no samples.
-pub fn quantile(samples: impl IntoIterator<Item = f64>, fraction: f64) -> f64 {
+pub(crate) fn quantile(samples: impl IntoIterator<Item = f64>, fraction: f64) -> f64 {
     let sorted = sorted(samples);
     let Some(last) = sorted.len().checked_sub(1) else { return 0.0 };
     let position = fraction * last as f64;
@@ -166,7 +166,7 @@ impl Span {
         self.end_ns.saturating_sub(self.start_ns)
     }
 
-    pub fn overlap_ns(&self, other: &Span) -> u64 {
+    pub(crate) fn overlap_ns(&self, other: &Span) -> u64 {
         self.end_ns.min(other.end_ns).saturating_sub(self.start_ns.max(other.start_ns))
     }
 }

@@ -14,7 +14,7 @@ pub fn digits(number: f64) -> String {
 }
 
 /// The divisor and name of the unit that suits `nanoseconds`.
-pub fn time_unit(nanoseconds: f64) -> (f64, &'static str) {
+pub(crate) fn time_unit(nanoseconds: f64) -> (f64, &'static str) {
     match nanoseconds {
         999.5e6.. => (1e9, "s"),
         999.5e3.. => (1e6, "ms"),
@@ -29,7 +29,7 @@ pub fn time(nanoseconds: f64) -> String {
 }
 
 /// For a tick on an axis.
-pub fn round_time(nanoseconds: f64) -> String {
+pub(crate) fn round_time(nanoseconds: f64) -> String {
     let (scale, unit) = time_unit(nanoseconds);
     match (nanoseconds / scale * 1000.0).round() / 1000.0 {
         0.0 => "0".into(),
@@ -37,7 +37,7 @@ pub fn round_time(nanoseconds: f64) -> String {
     }
 }
 
-pub fn time_range((low, high): (f64, f64)) -> String {
+pub(crate) fn time_range((low, high): (f64, f64)) -> String {
     let (scale, unit) = time_unit(high);
     format!("{}–{} {unit}", digits(low / scale), digits(high / scale))
 }

@@ -7,7 +7,7 @@ use crate::recording::{Claim, Recording, Unit, Verdict};
 
 const WORDINGS: &str = include_str!("wordings.txt");
 
-pub struct Worded {
+pub(crate) struct Worded {
     /// The id of the figure that shows it.
     pub figure_id: Option<&'static str>,
     /// What was compared, with both values. Nothing, if the claim's own evidence has to do.
@@ -45,7 +45,7 @@ fn filled_in(recording: &Recording, wording: &'static str) -> Option<Vec<Piece>>
     wording.split('}').map(piece).collect()
 }
 
-pub fn worded(recording: &Recording, claim: &Claim) -> Worded {
+pub(crate) fn worded(recording: &Recording, claim: &Claim) -> Worded {
     let [.., figure, wording] = wordings()
         .find(|line| line[..2] == [&*recording.example, &*claim.id])
         .unwrap_or_default();

@@ -28,7 +28,7 @@ struct Part<T> {
 }
 
 /// A file of its own: fixed colours, a background, and the machine's name.
-pub fn standalone(recording: &Recording, figure: &Figure) -> String {
+pub(crate) fn standalone(recording: &Recording, figure: &Figure) -> String {
     const MARGIN: i32 = 16;
     let sides = [Side::reference(recording)];
     let drawing = canvas::draw(Width::Wide as i32, |canvas| {
