@@ -8,15 +8,29 @@ import { accessibilityProblems, book, fileUrl, launch, layoutProblems, open, pag
 const browser = await launch();
 after(() => browser.close());
 
+/** `links` has the page and the address of each, and `ids` the ids on each page's address. */
+function brokenLinks(links, ids) {
+  assert.ok(links.length > pages.length);
+  const broken = links.filter(([, to]) => {
+    if (to.protocol !== "file:") return to.protocol !== "https:";
+    const place = decodeURIComponent(to.hash.slice(1));
+    return !existsSync(fileURLToPath(to)) || (place && !ids.get(to.href.split("#")[0])?.includes(place));
+  });
+  return broken.map(([from, to]) => `${from}: broken link to ${to}`);
+}
+
 for (const [width, colorScheme] of [[375, "dark"], [1280, "light"]]) {
-  test(`every page is whole at ${width} px`, async () => {
+  test(`every page is whole at ${width} px, and each link leads to a page and a place on it`, async () => {
     const { page, errors } = await watchedPage(browser, { viewport: { width, height: 800 }, colorScheme });
+    const [ids, links] = [new Map(), []];
     for (const name of pages) {
       await open(page, fileUrl(name));
       errors.push(...(await page.evaluate(layoutProblems)).map((problem) => `${name}: ${problem}`));
       assert.doesNotMatch(await page.locator("main").innerText(), /\{\{#/, name);
+      ids.set(fileUrl(name), await page.$$eval("[id]", (all) => all.map(({ id }) => id)));
+      links.push(...(await page.$$eval("a[href]", (all) => all.map(({ href }) => href))).map((to) => [name, new URL(to)]));
     }
-    assert.deepEqual(errors, []);
+    assert.deepEqual([...errors, ...brokenLinks(links, ids)], []);
   });
 }
 
@@ -40,7 +54,7 @@ test("no class of ours is one that mdBook styles for another purpose", async () 
   const { page } = await watchedPage(browser, {});
   await open(page, fileUrl("print.html"));
   const used = await page.$$eval(":is(figure, .play, .predict, .verdicts, .scorecard, .advice) [class]:not(code)", (all) => all.flatMap(({ classList }) => [...classList]));
-  const ours = new Set([...used, ...styled(join(root, "assets/web"))]);
+  const ours = new Set([...used, ...styled(join(root, "assets/web")), ...styled(join(root, "crates/report/src/render"))]);
   const shared = new Set(styled(join(book, "css")).filter((name) => ours.has(name)));
   const restyledOnPurpose = ["ayu", "buttons", "coal", "content", "hljs", "js", "navy", "rust", "table-wrapper"];
   assert.deepEqual([...shared].sort(), restyledOnPurpose);
@@ -70,27 +84,15 @@ test("what we add is accessible, and figure text has contrast, in every theme", 
   }
 });
 
-test("every link within the book leads to a page and a place on it", async () => {
-  const { page } = await watchedPage(browser, {});
-  const [ids, links] = [new Map(), []];
-  for (const name of pages) {
-    await page.goto(fileUrl(name));
-    ids.set(fileUrl(name), await page.$$eval("[id]", (all) => all.map(({ id }) => id)));
-    links.push(...(await page.$$eval("a[href]", (all) => all.map(({ href }) => href))).map((to) => [name, new URL(to)]));
-  }
-  const broken = links.filter(([, to]) => {
-    if (to.protocol !== "file:") return to.protocol !== "https:";
-    const place = decodeURIComponent(to.hash.slice(1));
-    return !existsSync(fileURLToPath(to)) || (place && !ids.get(to.href.split("#")[0])?.includes(place));
-  });
-  assert.ok(links.length > pages.length);
-  assert.deepEqual(broken.map(([from, to]) => `${from}: ${to}`), []);
-});
-
-test("every link in the README and docs leads to a file", () => {
-  for (const file of ["README.md", ...readdirSync(join(root, "docs")).map((name) => join("docs", name))]) {
-    for (const [, to] of readFileSync(join(root, file), "utf8").matchAll(/\]\((?!https:|#)([^)#]+)/g)) {
-      assert.ok(existsSync(join(root, dirname(file), to)), `${file}: ${to}`);
-    }
-  }
+test("every link in the README and docs leads to a file and a heading in it", () => {
+  const read = (file) => readFileSync(join(root, file), "utf8");
+  const headings = (file) => [...read(file).matchAll(/^#+ (.*)/gm)].map(([, text]) => text.toLowerCase().replace(/[^\w -]/g, "").replaceAll(" ", "-"));
+  const docs = readdirSync(join(root, "docs"), { recursive: true }).filter((name) => name.endsWith(".md"));
+  const broken = ["README.md", "CHANGELOG.md", ...docs.map((name) => join("docs", name))].flatMap((file) =>
+    [...read(file).matchAll(/\]\((?!https:)([^)#]*)#?([^)]*)\)/g)].flatMap(([link, path, place]) => {
+      const to = path ? join(dirname(file), path) : file;
+      return existsSync(join(root, to)) && (!place || headings(to).includes(place)) ? [] : [`${file}: ${link}`];
+    }),
+  );
+  assert.deepEqual(broken, []);
 });

@@ -81,8 +81,11 @@ pub struct Finding {
 
 /// Of the GPU that ran kernels for longest, with the others inside it. An error completes
 /// the sentence "cannot diagnose FILE: ".
-pub fn diagnose(file: impl BufRead) -> Result<Diagnosis, String> {
-    let trace = read::read(file)?;
+pub fn diagnose(mut file: impl BufRead) -> Result<Diagnosis, String> {
+    of_trace(read::read(&mut file)?)
+}
+
+fn of_trace(trace: Trace) -> Result<Diagnosis, String> {
     let devices = BTreeSet::from_iter(trace.work.iter().map(|work| work.device));
     if devices.len() > limits::MOST_DEVICES {
         return Err("it has over 16 GPUs. Record one process at a time".into());

@@ -16,7 +16,8 @@ const NSIGHT: [&[u8]; 2] = [b"NVIDIA Tegra Profiler Report", b"SQLite format 3"]
 pub const FROM_NSIGHT: &str = "it is a report of Nsight Systems, or a database. Record the loop with \
     torch.profiler, and save it with export_chrome_trace()";
 
-pub fn read(mut file: impl BufRead) -> Result<Trace, String> {
+// Not generic, or the parser would be compiled in each caller, at its `opt-level`.
+pub fn read(file: &mut dyn BufRead) -> Result<Trace, String> {
     let head =
         file.fill_buf().map_err(|error| format!("it cannot be read: {error}"))?;
     if head.is_empty() {
