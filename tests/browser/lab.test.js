@@ -102,6 +102,7 @@ test("work outlasts a reload, a reset and another tab, and a link's is kept apar
   assert.ok(await editor.evaluate((box) => box.getBoundingClientRect().top >= document.querySelector(".menu-bar").offsetHeight));
   await editor.fill("cpu 4ms");
   await page.locator("a[href='#the-language']").last().click();
+  await page.waitForFunction(() => location.hash === "#the-language" && history.state?.lab);
   for (const move of [() => page.reload(), () => page.goBack(), () => page.reload()]) {
     await move();
     await holds("cpu 4ms");

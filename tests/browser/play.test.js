@@ -4,7 +4,7 @@ import { readFileSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { gzipSync } from "node:zlib";
-import { book, fileUrl, launch, open, pages, recording, root, watchedPage } from "./support.js";
+import { book, chaptersWith, fileUrl, launch, open, recording, root, watchedPage } from "./support.js";
 
 const browser = await launch();
 after(() => browser.close());
@@ -18,7 +18,7 @@ async function opened(name, options = {}) {
 test("every step of every timeline lights the line that makes its call", async () => {
   const { page, errors } = await watchedPage(browser, {});
   let steps = 0;
-  for (const name of pages.filter((name) => name !== "print.html")) {
+  for (const name of chaptersWith("<timeline-steps")) {
     await page.goto(fileUrl(name));
     const seen = await page.$$eval("timeline-steps", (all) =>
       all.flatMap((element) => {

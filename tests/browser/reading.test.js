@@ -1,7 +1,7 @@
 // Predictions, evidence, the keyboard and paper.
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { fileUrl, launch, open, pages, watchedPage } from "./support.js";
+import { chaptersWith, fileUrl, launch, open, watchedPage } from "./support.js";
 
 const browser = await launch();
 after(() => browser.close());
@@ -15,7 +15,7 @@ async function opened(name, options = {}) {
 test("no prediction's answer is in sight before the choice, and both answers get the reason", async () => {
   const { page } = await watchedPage(browser, {});
   let count = 0;
-  for (const name of pages.filter((name) => !["print.html", "index.html"].includes(name))) {
+  for (const name of chaptersWith('class="predict"')) {
     await page.goto(fileUrl(name));
     for (const question of await page.locator(".predict").all()) {
       const inSight = () => question.evaluate((element) => {

@@ -12,6 +12,10 @@ export const pages = readdirSync(book).filter(
   (file) => file.endsWith(".html") && !["toc.html", "404.html"].includes(file),
 );
 
+/** The chapters whose HTML has that text in it. */
+export const chaptersWith = (text) =>
+  pages.filter((name) => !["print.html", "index.html"].includes(name) && readFileSync(join(book, name), "utf8").includes(text));
+
 export const fileUrl = (name) => pathToFileURL(join(book, name)).href;
 
 /** A reference recording, with a way to get a series' median. */
@@ -24,14 +28,14 @@ export function recording(name) {
   return { ...json, median };
 }
 
-/** The browser named by $CHROMIUM, or the first one on PATH. */
+/** The browser named by $CHROMIUM, or one on PATH. The headless shell takes half the CPU time of the rest. */
 export function launch() {
-  const onPath = process.env.PATH.split(delimiter)
-    .flatMap((folder) => ["chromium", "chromium-browser", "google-chrome"].map((name) => join(folder, name)))
+  const onPath = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
+    .flatMap((name) => process.env.PATH.split(delimiter).map((folder) => join(folder, name)))
     .find(existsSync);
   const executablePath = process.env.CHROMIUM ?? onPath;
   if (!executablePath) throw new Error("No Chromium found: install one, or set CHROMIUM.");
-  return chromium.launch({ executablePath, args: ["--disable-background-networking"] });
+  return chromium.launch({ executablePath, args: ["--disable-background-networking", "--disable-gpu"] });
 }
 
 /** Waits for the fonts too: they move everything on the page when they arrive. */

@@ -1,5 +1,5 @@
 //! The diagnosis as WebAssembly, for `assets/web/trace-drop.js`.
-#![cfg(target_family = "wasm")]
+#![cfg(any(target_family = "wasm", clippy))]
 
 use inflight_diagnose::{self as diagnose, present};
 use serde_json::json;
