@@ -240,10 +240,15 @@ driver_tests! {
 
     fn a_forgotten_epoch_does_not_starve_the_next() {
         let mut loader = Loader::with_workers(&Rig::plain().context, 2, 2).unwrap();
-        let (begun, count) = std::sync::mpsc::channel();
+        let ((begun, count), before) = (std::sync::mpsc::channel(), counters().events);
         std::mem::forget(loader.epoch(9, move |_, _| Ok::<_, Error>(begun.send(()))).unwrap());
         assert_eq!(count.iter().take(2).count(), 2);
         assert!(loader.epoch(9, |step, _| Ok::<_, Error>(step)).unwrap().flatten().map(Loaded::into_value).eq(0..9));
+        drop(loader);
+        // Each forgotten worker still has an event to make, and the next test counts events.
+        for _ in (0..2000).take_while(|_| counters().events < before + 2) {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
     }
 
     fn try_take_leaves_freeing_to_another_thread() {
