@@ -46,10 +46,13 @@ impl Page<'_> {
     /// Every claim whose verdict was not the same twice.
     pub(super) fn changed_verdicts(&self) -> Result<String> {
         let (first, second) = (self.project.recordings(), self.project.other_run(0)?);
-        let (mut compared, mut rows) = (0, Vec::new());
+        let (mut compared, mut rows, mut missing) = (0, Vec::new(), Vec::new());
         for (example, again) in second {
             for claim in &first[example].claims {
-                let Some(other) = again.claim(&claim.id) else { continue };
+                let Some(other) = again.claim(&claim.id) else {
+                    missing.push(example.as_str());
+                    continue;
+                };
                 compared += 1;
                 if other.verdict != claim.verdict {
                     rows.push(format!(
@@ -65,7 +68,15 @@ impl Page<'_> {
         }
         let once = first.keys().filter(|name| !second.contains_key(*name));
         let once: Vec<&str> = once.map(String::as_str).collect();
-        let notice = if once.is_empty() { String::new() } else { not_repeated(&once) };
+        let mut notice =
+            if once.is_empty() { String::new() } else { not_repeated(&once) };
+        if !missing.is_empty() {
+            notice += &format!(
+                "<p class=\"notice\">Claims that the second run did not test: {}, in {}.</p>",
+                missing.len(),
+                escape(&distinct(missing.iter().copied()).join(", "))
+            );
+        }
         Ok(format!(
             "<p>The reference was made on {}. The second run was made on {}.</p>{notice}<div class=\"scorecard\"><table><thead><tr><th>Changed: {} of {compared} claims</th><th>Reference</th>\
              <th>Second run</th></tr></thead><tbody>{}</tbody></table></div>",

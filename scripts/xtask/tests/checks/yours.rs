@@ -148,6 +148,15 @@ fn the_book_lists_each_verdict_that_a_second_run_changed() {
         page.contains("id=\"twice-demo-times\"") && !page.contains("no second run")
     );
 
+    assert!(!page.contains("did not test"));
+
+    let mut partial = another_run(&toy);
+    partial["claims"].as_array_mut().unwrap().pop();
+    toy.write("made/demo.json", &partial.to_string());
+    toy.passes("record --second --from made");
+    let page = toy.page();
+    assert!(page.contains("did not test: 1, in demo") && page.contains("of 2 claims"));
+
     toy.edit("examples/demo/main.rs", "1, 2", "1, 3");
     toy.write("made/demo.json", &toy.recording("demo").to_string());
     toy.passes("record --from made");
