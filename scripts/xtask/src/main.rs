@@ -35,6 +35,9 @@ enum Task {
         /// Refuse while any recording is pending
         #[arg(long)]
         publish: bool,
+        /// Build into this folder instead, and delete what it holds
+        #[arg(long, hide = true)]
+        dest_dir: Option<PathBuf>,
     },
     /// Redraw assets/figures from the recordings; needs no GPU
     Figures {
@@ -77,10 +80,10 @@ fn run(task: Task) -> Result<()> {
     }
     match task {
         Task::Serve(options) => serve::serve(&root, options),
-        Task::Book { publish } => {
+        Task::Book { publish, dest_dir } => {
             let strictness =
                 if publish { Strictness::Publish } else { Strictness::Check };
-            let folder = root.join("target").join("book");
+            let folder = dest_dir.unwrap_or_else(|| root.join("target").join("book"));
             book::build(Project::load(&root)?, &folder, strictness)?;
             say(&format!("Built {}", folder.join("index.html").display()));
             Ok(())

@@ -149,5 +149,9 @@ fn passes(root: &Path, task: &str) {
 fn the_real_book_passes_every_check() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     passes(root, "figures --check");
-    passes(root, "book");
+    // A build empties its folder first, and the browser tests may be reading target/book.
+    let folder = tempfile::tempdir().unwrap();
+    let output = xtask(root, "book --dest-dir").arg(folder.path()).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(folder.path().join("index.html").is_file());
 }
