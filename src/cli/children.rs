@@ -42,7 +42,7 @@ pub(super) fn run_each(
 
 /// However this process ends, the child is interrupted as if by Ctrl-C.
 #[cfg(target_os = "linux")]
-fn end_with_this_process(child: &mut Command) {
+pub(super) fn end_with_this_process(child: &mut Command) {
     use std::os::unix::process::{CommandExt, parent_id};
     let parent = std::process::id();
     // SAFETY: between fork and exec, this makes only system calls and allocates nothing.
@@ -55,4 +55,4 @@ fn end_with_this_process(child: &mut Command) {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn end_with_this_process(_: &mut Command) {}
+pub(super) fn end_with_this_process(_: &mut Command) {}

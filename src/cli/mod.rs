@@ -1,10 +1,12 @@
 //! The `inflight` program: every experiment in one binary.
 
 mod book;
+mod check;
 mod children;
 mod diagnose;
 mod report;
 
+use check::CheckOptions;
 use children::run_each;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
@@ -12,6 +14,7 @@ use diagnose::DiagnoseOptions;
 use inflight_harness::cli::console::{print, warn};
 use inflight_harness::cli::execute::{execute, require_taker_of_program};
 use inflight_harness::cli::{Experiment, Measure, Options};
+use inflight_report::render::printable;
 use report::ReportOptions;
 use std::io;
 use std::process::{Command, ExitCode, ExitStatus};
@@ -46,6 +49,8 @@ enum Program {
     },
     /// Say what slows a step in a trace of torch.profiler, and what each fix would save
     Diagnose(DiagnoseOptions),
+    /// Run a CUDA program unchanged, and report its races
+    Check(CheckOptions),
 }
 
 fn unused(flag: clap::Arg) -> clap::Arg {
@@ -56,6 +61,10 @@ pub fn main(experiments: &[Experiment]) -> ExitCode {
     match Program::parse() {
         Program::List => exit_code(print(&list(experiments))),
         Program::Diagnose(options) => exit_code(diagnose::run(&options)),
+        Program::Check(options) => match check::run(&options) {
+            Ok(status) => status.into(),
+            Err(cause) => exit_code(Err(printable(&cause))),
+        },
         Program::Run { names, options } => {
             let chosen = select(experiments, &names);
             require_taker_of_program(&chosen, &options, Program::command());

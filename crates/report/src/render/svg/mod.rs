@@ -52,8 +52,27 @@ pub(crate) fn standalone(recording: &Recording, figure: &Figure) -> String {
 
 /// For a page: on one line, and in the colours of the reader's theme.
 pub fn inline(sides: &[Side], figure: &Figure, width: Width) -> String {
+    on_page(width, &alternative(sides, figure), |canvas| draw(canvas, sides, figure))
+}
+
+/// Likewise, the two sides of a race. `overlap` is when both use the same bytes.
+pub fn race(
+    timeline: &crate::recording::Timeline,
+    overlap: (u64, u64),
+    width: Width,
+) -> String {
+    on_page(width, &timeline.label, |canvas| {
+        timeline::draw_race(canvas, timeline, overlap)
+    })
+}
+
+fn on_page(
+    width: Width,
+    alternative: &str,
+    content: impl FnOnce(&mut Canvas),
+) -> String {
     let class = if matches!(width, Width::Wide) { "wide" } else { "narrow" };
-    let drawing = canvas::draw(width as i32, |canvas| draw(canvas, sides, figure));
+    let drawing = canvas::draw(width as i32, content);
     // Braces in a label could otherwise be taken for one of mdBook's directives.
     let body = palette::with_theme_colours(&drawing.elements)
         .replace('\n', "")
@@ -68,7 +87,7 @@ pub fn inline(sides: &[Side], figure: &Figure, width: Width) -> String {
         // Some letters, such as J, reach a little to the left of where they start.
         width as i32 + 2,
         drawing.height,
-        escape(&alternative(sides, figure)),
+        escape(alternative),
     )
 }
 

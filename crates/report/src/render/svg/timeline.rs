@@ -10,6 +10,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 const LANE: i32 = 16;
 const LANE_GAP: i32 = 4;
 const NUMBER_WIDTH: i32 = 17;
+const BAND: f64 = 0.35;
 
 /// Spans whose middles are nearer than this share one label.
 const ONE_PLACE: i32 = 5;
@@ -63,7 +64,52 @@ pub(super) fn draw(canvas: &mut Canvas, headed: &[(String, &Timeline)]) {
         sheet.on_one_axis(canvas, &Vec::from_iter(rows), false);
     }
 
-    for (number, call) in &calls {
+    explain(canvas, &calls, &timelines, None);
+}
+
+/// A timeline with no clock, on which a band marks the stretch where two spans may overlap.
+pub(super) fn draw_race(
+    canvas: &mut Canvas,
+    timeline: &Timeline,
+    (from, to): (u64, u64),
+) {
+    let left = timeline.lanes.iter().map(|lane| Font::Small.width(lane) + 8).max();
+    let scale = Scale::covering(
+        [timeline.end_ns() as f64],
+        left.unwrap_or(0),
+        canvas.width - 4,
+    );
+    numbers(canvas, &scale, timeline.host_spans().collect(), &HashMap::new());
+    let height = timeline.lanes.len() as i32 * (LANE + LANE_GAP);
+    let [from, to] = [from, to].map(|time| scale.at(time as f64));
+    canvas.rectangle(
+        (from, canvas.y - LANE_GAP),
+        (to, canvas.y + height),
+        Ink::Wrong,
+        BAND,
+    );
+    for name in &timeline.lanes {
+        let spans = timeline.spans.iter().filter(|span| span.lane == *name);
+        lane(canvas, &scale, name, spans.collect(), |span| span.role);
+    }
+    canvas.y += 8;
+    explain(
+        canvas,
+        &key(&[timeline]),
+        &[timeline],
+        Some((Ink::Wrong, BAND, "both use the same bytes")),
+    );
+    canvas.note("One order that CUDA allows. The lengths are not measured.");
+}
+
+/// The key to the numbers, and the legend.
+fn explain(
+    canvas: &mut Canvas,
+    calls: &[(u32, &str)],
+    timelines: &[&Timeline],
+    extra: Option<(Ink, f64, &str)>,
+) {
+    for (number, call) in calls {
         let at = (NUMBER_WIDTH, canvas.y + LINE / 2 + 1);
         canvas.text(&number.to_string(), at, HPos::Right, Font::Small, Ink::Text);
         canvas.paragraph(call, NUMBER_WIDTH + 7, canvas.width, Font::Code, Ink::Text);
@@ -72,7 +118,7 @@ pub(super) fn draw(canvas: &mut Canvas, headed: &[(String, &Timeline)]) {
     let roles =
         distinct(timelines.iter().flat_map(|one| one.spans.iter().map(colouring(one))));
     let swatch = |&role: &Role| (Ink::Of(role), 1.0, role_name(role));
-    canvas.legend(&roles.iter().map(swatch).collect::<Vec<_>>());
+    canvas.legend(&roles.iter().map(swatch).chain(extra).collect::<Vec<_>>());
 }
 
 struct Row<'a> {

@@ -1,0 +1,106 @@
+//! The agent's own calls to the driver. None may be made under the agent's lock.
+
+use crate::libc::Library;
+use std::sync::OnceLock;
+
+type Status = u32;
+type ParameterInfo =
+    unsafe extern "C" fn(usize, usize, &mut usize, &mut usize) -> Status;
+/// Each one's offset and size.
+pub type Parameters = Vec<(usize, usize)>;
+pub type HostFunction = extern "C" fn(usize);
+
+struct Driver {
+    parameter_info: [Option<ParameterInfo>; 2],
+    pointer_attributes:
+        Option<unsafe extern "C" fn(u32, &u32, &*mut u32, usize) -> Status>,
+    register: Option<unsafe extern "C" fn(usize, usize, u32) -> Status>,
+    download: Option<unsafe extern "C" fn(usize, usize, usize, usize) -> Status>,
+    host_function: Option<unsafe extern "C" fn(usize, HostFunction, usize) -> Status>,
+}
+
+fn driver() -> &'static Driver {
+    static DRIVER: OnceLock<Driver> = OnceLock::new();
+    // Not within `get_or_init`: a thread that holds the loader's lock may be waiting there.
+    if let Some(driver) = DRIVER.get() {
+        return driver;
+    }
+    let cuda = Library::loaded(c"libcuda.so.1")
+        .or(Library::loaded(c"libcuda.so"))
+        .unwrap_or(Library::GLOBAL);
+    // SAFETY: the types are those of cuda.h.
+    let driver = unsafe {
+        Driver {
+            parameter_info: [c"cuFuncGetParamInfo", c"cuKernelGetParamInfo"]
+                .map(|name| cuda.function(name)),
+            pointer_attributes: cuda.function(c"cuPointerGetAttributes"),
+            register: cuda.function(c"cuMemHostRegister_v2"),
+            download: cuda.function(c"cuMemcpyDtoHAsync_v2"),
+            host_function: cuda.function(c"cuLaunchHostFunc"),
+        }
+    };
+    DRIVER.get_or_init(|| driver)
+}
+
+/// `None` before CUDA 12.4. A launch takes a function or a
+/// kernel, and each has its own query.
+pub fn parameters(function: usize) -> Option<Parameters> {
+    let ask = |query: ParameterInfo| {
+        let nth = |index| {
+            let (mut offset, mut size) = (0, 0);
+            // SAFETY: the driver checks the handle and the index, and fills the two places.
+            (unsafe { query(function, index, &mut offset, &mut size) } == 0)
+                .then_some((offset, size))
+        };
+        Vec::from_iter((0..).map_while(nth))
+    };
+    let [of_function, of_kernel] = driver().parameter_info;
+    let all = ask(of_function?);
+    Some(if all.is_empty() { ask(of_kernel?) } else { all })
+}
+
+pub enum MemoryType {
+    Pageable,
+    Pinned,
+    Device,
+}
+
+pub fn memory_type(address: usize) -> MemoryType {
+    const MEMORY_TYPE: u32 = 2;
+    let mut answer = 0;
+    // SAFETY: it fills one place for the one question, and takes any address.
+    driver()
+        .pointer_attributes
+        .map(|ask| unsafe { ask(1, &MEMORY_TYPE, &(&raw mut answer), address) });
+    match answer {
+        0 => MemoryType::Pageable,
+        1 => MemoryType::Pinned,
+        _ => MemoryType::Device,
+    }
+}
+
+/// Pins the agent's own pages, for every context.
+pub fn register(start: usize, bytes: usize) -> bool {
+    const PORTABLE: u32 = 1;
+    const ALREADY_REGISTERED: Status = 712;
+    driver().register.is_some_and(|register| {
+        // SAFETY: pinning changes no byte.
+        matches!(unsafe { register(start, bytes, PORTABLE) }, 0 | ALREADY_REGISTERED)
+    })
+}
+
+/// # Safety
+/// `to` must be the agent's own, and stay unused until the copy has ended.
+pub unsafe fn download(to: usize, from: usize, bytes: usize, stream: usize) -> bool {
+    // SAFETY: the caller's promise. The driver checks the source.
+    driver()
+        .download
+        .is_some_and(|download| unsafe { download(to, from, bytes, stream) } == 0)
+}
+
+pub fn host_function(stream: usize, function: HostFunction, data: usize) -> bool {
+    // SAFETY: the function is the agent's, which is never unloaded.
+    driver()
+        .host_function
+        .is_some_and(|queue| unsafe { queue(stream, function, data) } == 0)
+}

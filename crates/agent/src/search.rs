@@ -1,0 +1,116 @@
+//! Finds out what the process has loaded, and where its CUPTI may be.
+
+use inflight_races::log::{CUPTI_VARIABLE, Framework};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+fn loaded_files() -> Vec<PathBuf> {
+    let maps = fs::read("/proc/self/maps").unwrap_or_default();
+    let maps = String::from_utf8_lossy(&maps);
+    let mut files = Vec::from_iter(
+        maps.lines().filter_map(|line| Some(line[line.find('/')?..].into())),
+    );
+    files.dedup();
+    files
+}
+
+fn name_starts(path: &Path, start: &str) -> bool {
+    path.file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(start.as_bytes()))
+}
+
+/// PyTorch comes last, since its own work is known by its operators.
+pub fn framework() -> Framework {
+    let files = loaded_files();
+    let all = [
+        ("cupy", Framework::CuPy),
+        ("jaxlib", Framework::Jax),
+        ("torch", Framework::PyTorch),
+    ];
+    let is_loaded = |(package, _): &(&str, _)| {
+        files.iter().any(|file| file.iter().any(|part| part == *package))
+    };
+    all.into_iter()
+        .find(is_loaded)
+        .map_or(Framework::Native, |(_, framework)| framework)
+}
+
+fn entries(folder: &Path, start: &str) -> Vec<PathBuf> {
+    let all =
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut all = Vec::from_iter(all.filter(|path| name_starts(path, start)));
+    all.sort();
+    all.reverse();
+    all
+}
+
+/// The folders for CUPTI in a toolkit, a Python environment or its `site-packages`.
+fn folders_in(root: &Path) -> Vec<PathBuf> {
+    let pythons = entries(&root.join("lib"), "python3");
+    let sites = pythons.iter().flat_map(|python| {
+        ["site-packages", "dist-packages"].map(|site| python.join(site))
+    });
+    let wheels = sites.chain([root.into()]).flat_map(|site| {
+        let nvidia = entries(&site.join("nvidia"), "cu")
+            .into_iter()
+            .map(|package| package.join("lib"));
+        nvidia.chain([site.join("torch/lib")])
+    });
+    wheels
+        .chain(["extras/CUPTI/lib64", "lib64", "lib"].map(|folder| root.join(folder)))
+        .collect()
+}
+
+/// In the order to try them. A second copy would collide with one that is loaded, so that is the
+/// only one. Next is one from beside the program's other CUDA libraries, which it may load later.
+pub fn cupti() -> Vec<PathBuf> {
+    let files = loaded_files();
+    if let Some(loaded) = files.iter().find(|file| name_starts(file, "libcupti")) {
+        return vec![loaded.clone()];
+    }
+    if let Some(named) = env::var_os(CUPTI_VARIABLE) {
+        return vec![named.into()];
+    }
+    let list = |variable| {
+        Vec::from_iter(
+            env::var_os(variable)
+                .iter()
+                .flat_map(env::split_paths)
+                .filter(|path| path.is_absolute()),
+        )
+    };
+    let sites = files.iter().flat_map(|file| file.ancestors()).filter(|folder| {
+        folder.ends_with("site-packages") || folder.ends_with("dist-packages")
+    });
+    let runtimes = files
+        .iter()
+        .filter(|file| name_starts(file, "libcudart"))
+        .filter_map(|file| file.parent());
+    let mut beside = Vec::from_iter(runtimes.map(PathBuf::from).chain(
+        distinct(sites.map(PathBuf::from)).iter().flat_map(|site| folders_in(site)),
+    ));
+    beside.extend(list("LD_LIBRARY_PATH"));
+
+    let named = ["CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"]
+        .into_iter()
+        .flat_map(list);
+    let programs =
+        list("PATH").into_iter().filter_map(|folder| Some(folder.parent()?.into()));
+    let home = list("HOME").into_iter().map(|home| home.join(".local"));
+    let toolkits = entries(Path::new("/usr/local"), "cuda")
+        .into_iter()
+        .chain(["/opt/cuda".into()]);
+    let roots = distinct(named.chain(programs).chain(home).chain(toolkits));
+    let folders =
+        beside.into_iter().chain(roots.iter().flat_map(|root| folders_in(root)));
+    let folders = distinct(folders.chain(["/usr/lib/x86_64-linux-gnu".into()]));
+    let versions = folders.iter().flat_map(|folder| {
+        ["libcupti.so.13", "libcupti.so.12"].map(|name| folder.join(name))
+    });
+    distinct(versions.filter_map(|path| path.canonicalize().ok()))
+}
+
+fn distinct(all: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
+    let mut seen = std::collections::BTreeSet::new();
+    all.filter(|path| seen.insert(path.clone())).collect()
+}

@@ -1,0 +1,280 @@
+//! Keeps the agent's handler first for SIGSEGV and SIGTRAP. The program still sets and reads its own
+//! as if they were installed, and gets every signal that is not the agent's.
+
+use crate::faults::{self, Context};
+use crate::libc::{self, Next};
+use std::cell::UnsafeCell;
+use std::ffi::c_int;
+use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
+
+const SIGTRAP: c_int = 5;
+const SIGSEGV: c_int = 11;
+const SIGNALS: [c_int; 2] = [SIGTRAP, SIGSEGV];
+const SIG_DFL: usize = 0;
+const SIG_IGN: usize = 1;
+const SIG_UNBLOCK: c_int = 1;
+const SIG_SETMASK: c_int = 2;
+const SA_SIGINFO: u32 = 4;
+const SA_ONSTACK: u32 = 0x0800_0000;
+const SA_RESTART: u32 = 0x1000_0000;
+const SA_NODEFER: u32 = 0x4000_0000;
+const SA_RESETHAND: u32 = 0x8000_0000;
+
+/// Every signal is in the first word.
+type Mask = [u64; 16];
+
+fn bit(signal: c_int) -> u64 {
+    1 << (signal - 1)
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Action {
+    handler: usize,
+    mask: Mask,
+    flags: u32,
+    restorer: usize,
+}
+
+const DEFAULT: Action =
+    Action { handler: SIG_DFL, mask: [0; 16], flags: 0, restorer: 0 };
+
+#[repr(C)]
+struct Info {
+    signal: c_int,
+    errno: c_int,
+    /// Above 0 if the kernel sent it.
+    code: c_int,
+    address: usize,
+}
+
+/// The program's action. A handler may set it, so there is no lock: each one takes the next place
+/// in a ring.
+struct Stored {
+    ring: [UnsafeCell<Action>; 64],
+    taken: AtomicUsize,
+    current: AtomicUsize,
+}
+
+// SAFETY: a place is written before it becomes current, and not again until 63 others have been.
+// That many calls would have to fit inside one reader's copy of it.
+unsafe impl Sync for Stored {}
+
+impl Stored {
+    fn get(&self) -> Action {
+        // SAFETY: as for `Sync`.
+        unsafe { *self.ring[self.current.load(SeqCst)].get() }
+    }
+
+    fn set(&self, action: Action) {
+        let place = (self.taken.fetch_add(1, SeqCst) + 1) % self.ring.len();
+        // SAFETY: as for `Sync`.
+        unsafe { *self.ring[place].get() = action };
+        self.current.store(place, SeqCst);
+    }
+}
+
+static STORED: [Stored; 2] = [const {
+    Stored {
+        ring: [const { UnsafeCell::new(DEFAULT) }; 64],
+        taken: AtomicUsize::new(0),
+        current: AtomicUsize::new(0),
+    }
+}; 2];
+/// The process whose handlers are installed. A child of `vfork` shares this memory, and resets its own.
+static OWNER: AtomicI32 = AtomicI32::new(0);
+
+static SIGACTION: Next = Next::new("sigaction\0");
+static SIGNAL: Next = Next::new("signal\0");
+static SYSV_SIGNAL: Next = Next::new("__sysv_signal\0");
+static PTHREAD_SIGMASK: Next = Next::new("pthread_sigmask\0");
+static SIGPROCMASK: Next = Next::new("sigprocmask\0");
+
+pub fn resolve() {
+    [&SIGACTION, &SIGNAL, &SYSV_SIGNAL, &PTHREAD_SIGMASK, &SIGPROCMASK]
+        .into_iter()
+        .for_each(Next::resolve);
+}
+
+fn stored(signal: c_int) -> Option<&'static Stored> {
+    let index = SIGNALS.iter().position(|&ours| ours == signal)?;
+    (OWNER.load(SeqCst) == libc::getpid()).then_some(&STORED[index])
+}
+
+/// # Safety
+/// As for `sigaction`.
+unsafe fn real_sigaction(signal: c_int, new: *const Action, old: *mut Action) -> c_int {
+    // SAFETY: that is its type, and the rest is the caller's promise.
+    unsafe {
+        SIGACTION
+            .get::<unsafe extern "C" fn(c_int, *const Action, *mut Action) -> c_int>()(
+            signal, new, old,
+        )
+    }
+}
+
+pub fn install() {
+    // It needs the alternate stack only so as to pass on a stack overflow.
+    let flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+    let ours = Action {
+        handler: handle as *const () as usize,
+        mask: [u64::MAX; 16],
+        flags,
+        restorer: 0,
+    };
+    OWNER.store(libc::getpid(), SeqCst);
+    for (signal, stored) in SIGNALS.into_iter().zip(&STORED) {
+        let mut theirs = DEFAULT;
+        // SAFETY: the handler has the type that SA_SIGINFO asks for.
+        unsafe { real_sigaction(signal, &ours, &mut theirs) };
+        stored.set(theirs);
+    }
+}
+
+/// For a forked child.
+pub fn uninstall() {
+    if OWNER.swap(0, SeqCst) != 0 {
+        for (signal, stored) in SIGNALS.into_iter().zip(&STORED) {
+            // SAFETY: the action is one that the program gave.
+            unsafe { real_sigaction(signal, &stored.get(), null_mut()) };
+        }
+    }
+}
+
+/// # Safety
+/// The kernel calls it.
+unsafe extern "C" fn handle(signal: c_int, info: *mut Info, context: *mut Context) {
+    // SAFETY: the caller's promise. Both are on this thread's stack.
+    let (Info { code, address, .. }, interrupted) = unsafe { (&*info, &mut *context) };
+    let is_ours = || {
+        if signal == SIGTRAP {
+            faults::stepped(interrupted)
+        } else {
+            faults::faulted(*address, interrupted)
+        }
+    };
+    if *code > 0 && OWNER.load(SeqCst) != 0 && libc::keeping_errno(is_ours) {
+        return;
+    }
+    let stored = &STORED[usize::from(signal == SIGSEGV)];
+    let action = stored.get();
+    // SAFETY: this does what the kernel would have done with the program's action.
+    unsafe {
+        match action.handler {
+            SIG_IGN if *code <= 0 => {}
+            SIG_DFL | SIG_IGN => {
+                real_sigaction(signal, &DEFAULT, null_mut());
+                // A fault comes again by itself, with its address for the core dump.
+                if signal == SIGTRAP || *code <= 0 {
+                    libc::raise(signal);
+                }
+            }
+            handler => {
+                if action.flags & SA_RESETHAND != 0 {
+                    stored.set(DEFAULT);
+                }
+                let mut mask = action.mask;
+                mask[0] |= interrupted.blocked
+                    | if action.flags & SA_NODEFER == 0 { bit(signal) } else { 0 };
+                PTHREAD_SIGMASK.get::<SetMask>()(SIG_SETMASK, &mask, null_mut());
+                std::mem::transmute::<
+                    usize,
+                    unsafe extern "C" fn(c_int, *mut Info, *mut Context),
+                >(handler)(signal, info, context);
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As for glibc's.
+#[cfg_attr(not(test), unsafe(no_mangle))]
+unsafe extern "C" fn sigaction(
+    signal: c_int,
+    new: *const Action,
+    old: *mut Action,
+) -> c_int {
+    // SAFETY: the caller's promise. `new` is read first, since both may be one place.
+    unsafe {
+        let Some(stored) = stored(signal) else {
+            return real_sigaction(signal, new, old);
+        };
+        let was = stored.get();
+        new.as_ref().inspect(|&&new| stored.set(new));
+        if let Some(old) = old.as_mut() {
+            *old = was;
+        }
+    }
+    0
+}
+
+/// # Safety
+/// As for glibc's `signal`.
+unsafe fn set_handler(next: &Next, signal: c_int, handler: usize, flags: u32) -> usize {
+    let Some(stored) = stored(signal) else {
+        // SAFETY: that is its type, and the rest is the caller's promise.
+        return unsafe {
+            next.get::<unsafe extern "C" fn(c_int, usize) -> usize>()(signal, handler)
+        };
+    };
+    let was = stored.get().handler;
+    stored.set(Action { handler, flags, ..DEFAULT });
+    was
+}
+
+/// # Safety
+/// As for glibc's.
+#[cfg_attr(not(test), unsafe(no_mangle))]
+unsafe extern "C" fn signal(signal: c_int, handler: usize) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe { set_handler(&SIGNAL, signal, handler, SA_RESTART) }
+}
+
+/// # Safety
+/// As for glibc's, which is what `signal` means in strict C.
+#[cfg_attr(not(test), unsafe(no_mangle))]
+unsafe extern "C" fn __sysv_signal(signal: c_int, handler: usize) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe { set_handler(&SYSV_SIGNAL, signal, handler, SA_RESETHAND | SA_NODEFER) }
+}
+
+type SetMask = unsafe extern "C" fn(c_int, *const Mask, *mut Mask) -> c_int;
+
+/// Thread pools block every signal, and a fault that is blocked kills the process.
+///
+/// # Safety
+/// As for glibc's `sigprocmask`.
+unsafe fn set_mask(next: &Next, how: c_int, new: *const Mask, old: *mut Mask) -> c_int {
+    // SAFETY: the caller's promise.
+    let mut new = unsafe { new.as_ref() }.copied();
+    if let Some(new) = new.as_mut().filter(|_| how != SIG_UNBLOCK) {
+        new[0] &= !(bit(SIGSEGV) | bit(SIGTRAP));
+    }
+    // SAFETY: that is its type, and the rest is the caller's promise.
+    unsafe { next.get::<SetMask>()(how, new.as_ref().map_or(null(), |new| new), old) }
+}
+
+/// # Safety
+/// As for glibc's.
+#[cfg_attr(not(test), unsafe(no_mangle))]
+unsafe extern "C" fn pthread_sigmask(
+    how: c_int,
+    new: *const Mask,
+    old: *mut Mask,
+) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe { set_mask(&PTHREAD_SIGMASK, how, new, old) }
+}
+
+/// # Safety
+/// As for glibc's.
+#[cfg_attr(not(test), unsafe(no_mangle))]
+unsafe extern "C" fn sigprocmask(
+    how: c_int,
+    new: *const Mask,
+    old: *mut Mask,
+) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe { set_mask(&SIGPROCMASK, how, new, old) }
+}

@@ -1,0 +1,350 @@
+//! Learns each PyTorch operator's tensors, through the callbacks that its profiler uses.
+//!
+//! A kernel's arguments give addresses but no sizes, and an operator's tensors give both. The
+//! offsets here are those of PyTorch's headers from 2.4 to 2.16. Each use checks them against what
+//! PyTorch's own functions say, and a kernel of an operator that fails is read like any other.
+
+use crate::fields::Fields;
+use crate::libc::{self, Library};
+use crate::origin::{self, Operator, Source, is_indexed};
+use crate::state::{self, Inside};
+use inflight_races::log::Tally;
+use inflight_races::{Mode, Region, Stream, Work};
+use std::cell::RefCell;
+use std::ffi::c_char;
+use std::sync::OnceLock;
+
+/// In words: an `IValue`, and how far `RecordFunction::outputs_` lies after its `inputs_`.
+const VALUE: usize = 2;
+const INPUTS_TO_OUTPUTS: usize = 9;
+const TENSOR_TAG: u32 = 1;
+/// TorchScript passes its whole stack, which ends with the operator's values.
+const MOST_VALUES: usize = 4096;
+/// By `c10::ScalarType`. The later types take one byte.
+const ELEMENT_BYTES: [usize; 30] = [
+    1, 1, 2, 4, 8, 2, 4, 8, 4, 8, 16, 1, 1, 1, 4, 2, 1, 1, 1, 1, 1, 1, 2, 1, 1, 1, 1,
+    2, 4, 8,
+];
+
+type Getter<T> = unsafe extern "C" fn(Fields, &mut T) -> i32;
+
+struct Torch {
+    /// The word of `RecordFunction::inputs_`, which depends on the size of a `std::string`.
+    inputs: usize,
+    /// That of a plain `TensorImpl`. Sparse and nested tensors have others.
+    vtable: usize,
+    name: unsafe extern "C" fn(Fields) -> *const c_char,
+    counts: [unsafe extern "C" fn(Fields) -> usize; 2],
+    is_list: [unsafe extern "C" fn(Fields) -> bool; 2],
+    dimensions: Getter<usize>,
+    sizes: Getter<*const usize>,
+    strides: Getter<*const isize>,
+    offset: Getter<usize>,
+    dtype: Getter<i32>,
+}
+
+static TORCH: OnceLock<Option<Torch>> = OnceLock::new();
+
+/// `at::RecordFunctionCallback`. Its `start` returns a `unique_ptr` through a hidden first argument.
+#[repr(C)]
+struct Callback {
+    start: extern "C" fn(&mut usize, Fields) -> &mut usize,
+    end: extern "C" fn(Fields, usize),
+    sampling: f64,
+    scopes: [bool; 10],
+    needs: [bool; 3],
+}
+
+/// Does nothing until PyTorch is loaded, and nothing after the first time that it is.
+pub fn attach() {
+    let Some(torch) =
+        TORCH.get().is_none().then(|| Library::loaded(c"libtorch_cpu.so")).flatten()
+    else {
+        return;
+    };
+    // SAFETY: the types are those of PyTorch's headers, with `this` as a first argument.
+    let (found, add) = unsafe {
+        let find = || {
+            Some(Torch {
+                inputs: torch
+                    .address(c"_ZN3c1013get_backtraceB5cxx11Emmb")
+                    .map_or(23, |_| 26),
+                vtable: torch.address(c"_ZTVN3c1010TensorImplE")? + 16,
+                name: torch.function(c"_ZNK2at14RecordFunction4nameEv")?,
+                counts: [
+                    torch.function(c"_ZNK2at14RecordFunction10num_inputsEv")?,
+                    torch.function(c"_ZNK2at14RecordFunction11num_outputsEv")?,
+                ],
+                is_list: [
+                    torch.function(c"_ZNK3c106IValue12isTensorListEv")?,
+                    torch.function(c"_ZNK3c106IValue20isOptionalTensorListEv")?,
+                ],
+                dimensions: torch.function(c"aoti_torch_get_dim")?,
+                sizes: torch.function(c"aoti_torch_get_sizes")?,
+                strides: torch.function(c"aoti_torch_get_strides")?,
+                offset: torch.function(c"aoti_torch_get_storage_offset")?,
+                dtype: torch.function(c"aoti_torch_get_dtype")?,
+            })
+        };
+        (
+            find(),
+            torch.function::<extern "C" fn(Callback) -> u64>(
+                c"_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE",
+            ),
+        )
+    };
+    let add = add.filter(|_| found.is_some());
+    if TORCH.set(found).is_ok() {
+        // The first scope is that of operators.
+        let scopes = std::array::from_fn(|scope| scope == 0);
+        match add {
+            Some(add) => drop(add(Callback {
+                start,
+                end,
+                sampling: 1.0,
+                scopes,
+                needs: [true, true, false],
+            })),
+            None => state::with(|agent| agent.tally(Tally::UnreadOperators)),
+        }
+    }
+}
+
+impl Torch {
+    /// The last `count` of these `length` values, or `None` if they cannot be an operator's.
+    fn visit(
+        &self,
+        values: Fields,
+        length: usize,
+        count: usize,
+        found: &mut impl FnMut(usize, Region),
+    ) -> Option<()> {
+        let first = length.checked_sub(count).filter(|_| length <= MOST_VALUES)?;
+        for index in 0..count {
+            let value = values.skip_bytes(8 * VALUE * (first + index));
+            // SAFETY: it is an `IValue`.
+            let is_list = || self.is_list.iter().any(|ask| unsafe { ask(value) });
+            if value.int(2) > TENSOR_TAG && is_list() {
+                let list = value.follow(0);
+                let items = (0..list.word(3) - list.word(2)).step_by(8 * VALUE);
+                items
+                    .filter_map(|offset| self.region(list.follow(2).skip_bytes(offset)))
+                    .for_each(|region| found(index, region));
+            } else if let Some(region) = self.region(value) {
+                found(index, region);
+            }
+        }
+        Some(())
+    }
+
+    /// The bytes of an `IValue` that is a dense tensor with storage.
+    fn region(&self, value: Fields) -> Option<Region> {
+        let tensor = (value.int(2) == TENSOR_TAG).then(|| value.follow(0))?;
+        let storage = (tensor.word(0) == self.vtable && tensor.word(2) != 0)
+            .then(|| tensor.follow(2))?;
+        let data = Some(storage.word(2)).filter(|&data| data != 0)?;
+        let (mut count, mut offset, mut dtype) = (0, 0, 0);
+        let (mut sizes, mut strides) = (std::ptr::null(), std::ptr::null());
+        // SAFETY: an `IValue` begins with its `Tensor`, which is what these take. They give arrays of
+        // `count` numbers, which last as long as the tensor is unchanged.
+        unsafe {
+            let failed = (self.dimensions)(value, &mut count)
+                | (self.sizes)(value, &mut sizes)
+                | (self.strides)(value, &mut strides)
+                | (self.offset)(value, &mut offset)
+                | (self.dtype)(value, &mut dtype);
+            let element = (failed == 0)
+                .then(|| *ELEMENT_BYTES.get(dtype as usize).unwrap_or(&1))?;
+            let dimension = |index| {
+                (
+                    *sizes.add(index),
+                    (*strides.add(index)).wrapping_mul(element as isize),
+                )
+            };
+            Region::strided(
+                data.checked_add(offset.checked_mul(element)?)?,
+                element,
+                (0..count).map(dimension),
+            )
+        }
+    }
+}
+
+/// An operator that has begun and not ended.
+struct Running {
+    record: Fields,
+    /// PyTorch keeps it while the operator runs.
+    name: &'static str,
+    /// Where its own begin in `Thread::inputs`.
+    first_input: usize,
+    /// Made when it is first asked for, since most operators launch nothing.
+    operator: Option<Operator>,
+    /// Its last kernel on each stream.
+    launches: Vec<(Stream, Work, Source)>,
+}
+
+impl Running {
+    fn is_in_place(&self) -> bool {
+        self.name.ends_with('_')
+    }
+}
+
+struct Thread {
+    running: Vec<Running>,
+    /// Each tensor, with the index of its argument.
+    inputs: Vec<(usize, Region)>,
+}
+
+thread_local!(static THREAD: RefCell<Thread> = const { RefCell::new(Thread { running: Vec::new(), inputs: Vec::new() }) });
+
+/// `None` while the thread ends, or if reading a tensor has run another operator.
+fn with_thread<R>(work: impl FnOnce(&mut Thread) -> Option<R>) -> Option<R> {
+    TORCH.get()?;
+    THREAD.try_with(|thread| work(&mut *thread.try_borrow_mut().ok()?)).ok()?
+}
+
+extern "C" fn start(no_context: &mut usize, record: Fields) -> &mut usize {
+    *no_context = 0;
+    let Some((_inside, Some(torch))) = Inside::if_checking().zip(TORCH.get()) else {
+        return no_context;
+    };
+    // SAFETY: PyTorch has given a `RecordFunction`, and its name lasts until `end`.
+    let name = str::from_utf8(unsafe { libc::bytes((torch.name)(record)) })
+        .unwrap_or_default();
+    // Any other operator may touch only a part of its tensors.
+    if name.starts_with("aten::") || name.starts_with("c10d::") {
+        with_thread(|Thread { running, inputs }| {
+            // SAFETY: as above.
+            let (first_input, count) =
+                (inputs.len(), unsafe { torch.counts[0](record) });
+            let values = (record.follow(torch.inputs), record.word(torch.inputs + 1));
+            match torch.visit(values.0, values.1, count, &mut |index, region| {
+                inputs.push((index, region))
+            }) {
+                Some(()) => running.push(Running {
+                    record,
+                    name,
+                    first_input,
+                    operator: None,
+                    launches: Vec::new(),
+                }),
+                None => state::with(|agent| agent.tally(Tally::UnreadOperators)),
+            }
+            Some(())
+        });
+    }
+    no_context
+}
+
+extern "C" fn end(record: Fields, _context: usize) {
+    let Some((_inside, Some(torch))) = Inside::if_checking().zip(TORCH.get()) else {
+        return;
+    };
+    with_thread(|thread| {
+        let ended = thread.running.last().filter(|last| last.record == record)?;
+        if !ended.launches.is_empty() {
+            libc::keeping_errno(|| thread.submit(torch, ended));
+        }
+        thread.inputs.truncate(ended.first_input);
+        thread.running.pop()
+    });
+}
+
+impl Thread {
+    fn submit(&self, torch: &Torch, ended: &Running) {
+        let (record, at) = (ended.record, torch.inputs + INPUTS_TO_OUTPUTS);
+        // SAFETY: it is the `RecordFunction` that is ending.
+        let [arguments, results] = torch.counts.map(|count| unsafe { count(record) });
+        let length = record.word(at + 1).wrapping_sub(record.word(at)) / (8 * VALUE);
+        let mut outputs = Vec::new();
+        let has_outputs = torch
+            .visit(record.follow(at), length, results, &mut |_, region| {
+                outputs.push(region)
+            })
+            .is_some();
+
+        let inputs = &self.inputs[ended.first_input..];
+        let is_indexed = ended.name.starts_with("aten::") && is_indexed(ended.name);
+        let given = inputs.iter().map(|(index, region)| {
+            // An `out=` comes last. Any other input that is returned has only been passed on.
+            let is_out = index + results >= arguments && outputs.contains(region);
+            (
+                region,
+                is_out || *index == 0 && ended.is_in_place(),
+                *index == 0 && is_indexed,
+            )
+        });
+        let made = outputs
+            .iter()
+            .filter(|region| inputs.iter().all(|(_, input)| input != *region));
+        state::with(|agent| {
+            for (region, is_written, is_partial) in
+                given.chain(made.map(|region| (region, true, false)))
+            {
+                let start = region.bounds().start;
+                if region.is_empty() || !agent.memory.is_on_device(start) {
+                    continue;
+                }
+                let (mode, is_new_tensor) = if is_written {
+                    (Mode::Write, self.is_new(region))
+                } else {
+                    (Mode::Read, false)
+                };
+                for (_, work, source) in &ended.launches {
+                    let region =
+                        if is_partial { Region::at(start) } else { region.clone() };
+                    agent.access(
+                        work,
+                        region,
+                        mode,
+                        Source { is_partial, is_new_tensor, ..source.clone() },
+                    );
+                }
+            }
+            if !has_outputs {
+                agent.tally(Tally::UnreadOperators);
+            }
+        });
+    }
+
+    fn is_new(&self, region: &Region) -> bool {
+        let given = self
+            .running
+            .get(1)
+            .map_or(&self.inputs[..], |inner| &self.inputs[..inner.first_input]);
+        self.running.first().is_some_and(|outermost| {
+            !outermost.is_in_place()
+                && !given.iter().any(|(_, input)| input.overlaps(region))
+        })
+    }
+}
+
+/// The operator that the program called, if this thread is in one.
+pub fn operator() -> Option<Operator> {
+    with_thread(|thread| {
+        let Running { name, operator, .. } = thread.running.first_mut()?;
+        Some(
+            operator
+                .get_or_insert_with(|| Operator {
+                    name: (*name).into(),
+                    call: origin::new_number(),
+                })
+                .clone(),
+        )
+    })
+}
+
+/// Whether that operator has allocated these bytes, and was not given them.
+pub fn is_new(region: &Region) -> bool {
+    with_thread(|thread| Some(thread.is_new(region))).unwrap_or(false)
+}
+
+/// The kernel's accesses are known when its operator ends, with its outputs.
+pub fn launched(stream: Stream, work: Work, source: Source) {
+    with_thread(|thread| {
+        let launches = &mut thread.running.last_mut()?.launches;
+        launches.retain(|(other, ..)| *other != stream);
+        launches.push((stream, work, source));
+        Some(())
+    });
+}

@@ -1,0 +1,214 @@
+//! What kind of race it is, why nothing orders its sides, and the fix in the program's own terms.
+
+use crate::report::Side;
+use inflight_races::log::{self, Action, Framework};
+use serde::Serialize;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    SourceOverwritten,
+    EarlyRead,
+    FreedInFlight,
+    MissingWait,
+    OverwrittenInUse,
+    MemoryReused,
+}
+
+#[derive(Serialize)]
+pub struct Advice {
+    pub kind: Kind,
+    pub title: String,
+    pub why: String,
+    pub fix: String,
+    pub fix_code: Option<&'static str>,
+    pub chapter: &'static str,
+    #[serde(skip)]
+    pub chapter_title: &'static str,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Dialect {
+    PyTorch,
+    CuPy,
+    Cudarc,
+    Cuda,
+    /// JAX gives its users no streams or events.
+    Jax,
+}
+
+impl Dialect {
+    fn of(framework: Framework, sides: [&Side; 2]) -> Self {
+        let is_rust =
+            || sides.iter().flat_map(|side| &side.stack).any(|place| place.is_rust());
+        let is_python = sides
+            .iter()
+            .flat_map(|side| &side.stack)
+            .any(|place| place.file.ends_with(".py") || place.function == "<module>");
+        match framework {
+            _ if is_python && sides.iter().any(|side| side.operator.is_some()) => {
+                Self::PyTorch
+            }
+            Framework::PyTorch if is_python => Self::PyTorch,
+            Framework::CuPy => Self::CuPy,
+            Framework::Jax => Self::Jax,
+            _ if is_rust() => Self::Cudarc,
+            _ => Self::Cuda,
+        }
+    }
+
+    fn wait_on_host(self) -> &'static str {
+        match self {
+            Self::PyTorch => {
+                "done = torch.cuda.current_stream().record_event()  # just after (1)\ndone.synchronize()  # just before (2)"
+            }
+            Self::CuPy => {
+                "done = stream.record()  # just after (1), on its stream\ndone.synchronize()  # just before (2)"
+            }
+            Self::Cudarc => {
+                "let done = stream.record_event(None)?; // just after (1), on its stream\ndone.synchronize()?; // just before (2)"
+            }
+            Self::Cuda => {
+                "cudaEventRecord(done, stream); // just after (1), on its stream\ncudaEventSynchronize(done); // just before (2)"
+            }
+            Self::Jax => {
+                "array.block_until_ready()  # the result of (1), just before (2)"
+            }
+        }
+    }
+
+    fn wait_on_stream(self) -> Option<&'static str> {
+        Some(match self {
+            Self::PyTorch => {
+                "second_stream.wait_stream(first_stream)  # between (1) and (2)"
+            }
+            Self::CuPy => {
+                "second_stream.wait_event(first_stream.record())  # between (1) and (2)"
+            }
+            Self::Cudarc => {
+                "second_stream.join(&first_stream)?; // between (1) and (2)"
+            }
+            Self::Cuda => {
+                "cudaEventRecord(done, first_stream); // just after (1)\ncudaStreamWaitEvent(second_stream, done); // just before (2)"
+            }
+            Self::Jax => return None,
+        })
+    }
+}
+
+/// With no article.
+pub fn noun(action: Action) -> &'static str {
+    match action {
+        Action::Upload => "upload",
+        Action::Download => "download",
+        Action::Copy => "copy",
+        Action::Memset => "memset",
+        Action::Kernel => "kernel",
+        Action::Allocation => "allocation",
+        Action::Free => "free",
+        Action::Cpu => "CPU",
+        Action::SystemCall => "system call",
+    }
+}
+
+/// To go within a sentence.
+pub fn subject(side: &Side) -> String {
+    let article = match side.action {
+        _ if side.captured_at.is_some() => "a graph's",
+        Action::Cpu => "the",
+        Action::Upload | Action::Allocation => "an",
+        _ => "a",
+    };
+    format!("{article} {}", noun(side.action))
+}
+
+pub fn capitalised(text: &str) -> String {
+    text[..1].to_uppercase() + &text[1..]
+}
+
+pub fn verb(side: &Side) -> &'static str {
+    match side.action {
+        Action::Free => "frees",
+        Action::Allocation => "reuses",
+        _ if side.writes => "writes",
+        _ => "reads",
+    }
+}
+
+pub fn of(race: &log::Race, [first, second]: [&Side; 2]) -> Advice {
+    let kind = match (&second.stream, second.writes) {
+        _ if second.action == Action::Free => Kind::FreedInFlight,
+        (None, _) if first.writes => Kind::EarlyRead,
+        (None, _) => Kind::SourceOverwritten,
+        (Some(_), true) if race.sides[1].is_new_tensor => Kind::MemoryReused,
+        (Some(_), true) => Kind::OverwrittenInUse,
+        (Some(_), false) => Kind::MissingWait,
+    };
+    let (earlier, later, does) =
+        (subject(first), capitalised(&subject(second)), verb(second));
+    let using = if first.writes { "writing" } else { "reading" };
+    let title = match kind {
+        Kind::SourceOverwritten => {
+            format!("{later} writes the source of {earlier} that may still be running")
+        }
+        Kind::EarlyRead => {
+            format!("{later} {does} the target of {earlier} that may still be running")
+        }
+        Kind::FreedInFlight => {
+            format!("A buffer is freed while {earlier} may still be {using} it")
+        }
+        Kind::MemoryReused => format!(
+            "A new tensor is given memory that {earlier} on another stream may still be {using}"
+        ),
+        _ if first.action == Action::Allocation => {
+            format!("{later} {does} a buffer before its allocation on another stream")
+        }
+        _ => format!(
+            "{later} {does} a buffer that {earlier} on another stream may still be {using}"
+        ),
+    };
+
+    let (stream, waiter) = (
+        first.stream.as_deref().unwrap_or_default(),
+        second.stream.as_deref().unwrap_or("the CPU"),
+    );
+    let mut why = match race.waited_too_early {
+        true => format!(
+            "{} has waited for {stream}, but only for work that was queued before (1).",
+            capitalised(waiter)
+        ),
+        false => format!("{} has not waited for {stream} at all.", capitalised(waiter)),
+    };
+    let dialect = Dialect::of(race.framework, [first, second]);
+    let (fix, fix_code) = match kind {
+        Kind::MemoryReused => {
+            why += " The tensor of (1) has been dropped, and PyTorch's allocator reuses memory without waiting for other streams.";
+            (
+                "Tell the allocator which stream uses the tensor of (1), before you drop it.",
+                Some("tensor.record_stream(first_stream)  # the stream of (1)"),
+            )
+        }
+        _ if second.stream.is_none() => {
+            ("Make the CPU wait for (1) before (2).", Some(dialect.wait_on_host()))
+        }
+        _ if dialect == Dialect::Jax => (
+            "JAX orders its own streams, so look at any other library that shares these arrays.",
+            None,
+        ),
+        Kind::OverwrittenInUse if dialect == Dialect::PyTorch => (
+            "Make the stream of (2) wait for (1). If (2) fills a new tensor, and the tensor of (1) was dropped, call `record_stream` on that one before dropping it instead.",
+            dialect.wait_on_stream(),
+        ),
+        _ => ("Make the stream of (2) wait for (1).", dialect.wait_on_stream()),
+    };
+    let (chapter, chapter_title) = match kind {
+        _ if second.stream.is_some() => ("cross-stream.html", "Races between streams"),
+        _ if first.captured_at.is_some() => {
+            ("graph-replay.html", "Copies in a CUDA graph")
+        }
+        Kind::EarlyRead => ("early-read.html", "Reading too early"),
+        Kind::FreedInFlight => ("owned-transfers.html", "A type for data in flight"),
+        _ => ("source-overwritten.html", "Writing too soon"),
+    };
+    Advice { kind, title, why, fix: fix.into(), fix_code, chapter, chapter_title }
+}

@@ -1,0 +1,67 @@
+//! What the agent counted but could not follow, in words.
+
+use inflight_races::log::Tally;
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct Gap {
+    pub id: String,
+    pub count: u64,
+    pub what: String,
+}
+
+impl Gap {
+    /// `None` for the work that it did follow.
+    pub fn of(tally: Tally, count: u64) -> Option<Self> {
+        let (id, what) = match tally {
+            Tally::Copies | Tally::Kernels | Tally::GraphLaunches => return None,
+            Tally::UnwatchedCopies => (
+                "unwatched_copies",
+                "Copies with pinned bytes that could not be watched, most likely on a page that they share with other data. The CPU may have touched those unseen.",
+            ),
+            Tally::KernelsOnHostMemory => (
+                "kernels_on_host_memory",
+                "Kernels that were given pinned host memory. Their use of it was not checked.",
+            ),
+            Tally::ManagedAllocations => (
+                "managed_allocations",
+                "Allocations of managed memory. The CPU's use of them was not checked.",
+            ),
+            Tally::UnreadKernels => (
+                "unread_kernels",
+                "Kernels whose reads and writes could not all be worked out. That is every kernel outside PyTorch's operators, if the driver is older than CUDA 12.4.",
+            ),
+            Tally::UnreadOperators => (
+                "unread_operators",
+                "PyTorch operators whose tensors could not be read, which happens with versions that this release does not know. Races between views may be missed.",
+            ),
+            Tally::UnreadGraphs => (
+                "unread_graphs",
+                "Launches of graphs that were built or edited node by node. What they touch was not checked.",
+            ),
+            Tally::CapturedHostFunctions => (
+                "captured_host_functions",
+                "Host functions inside graphs. The CPU's side of those graphs' copies was not checked.",
+            ),
+            Tally::UndecidedPairs => (
+                "undecided_pairs",
+                "Pairs of unordered kernels that reach one buffer through indices or atomics. They race only if they use the same elements without atomics.",
+            ),
+            Tally::ForgottenAccesses => (
+                "forgotten_accesses",
+                "Accesses that were forgotten to bound memory, because the program went so long without waiting.",
+            ),
+            Tally::UnlistedRaces => {
+                ("unlisted_races", "Further races, for which the log had no room.")
+            }
+        };
+        Some(Self { id: id.into(), count, what: what.into() })
+    }
+
+    pub fn of_call(name: &str, count: u64) -> Self {
+        let what = format!(
+            "Calls of {name}, whose effect is not fully modelled. It may hide a race, or order work that is reported as racing."
+        );
+        Self { id: name.into(), count, what }
+    }
+}

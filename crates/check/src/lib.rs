@@ -1,0 +1,19 @@
+//! Runs a program with the agent in it, and turns the agent's logs into a report.
+
+mod advice;
+mod gaps;
+mod logs;
+mod page;
+mod places;
+mod report;
+mod session;
+#[cfg(unix)]
+mod signals;
+mod suppressions;
+mod text;
+
+pub use page::page;
+pub use report::Report;
+pub use session::{Error, Session};
+pub use suppressions::Suppressions;
+pub use text::text;

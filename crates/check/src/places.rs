@@ -1,0 +1,164 @@
+//! Turns frames into files and lines, and tells the user's own from a library's.
+
+use inflight_races::log::Frame;
+use inflight_report::recording::file::read_at_most;
+use serde::Serialize;
+use std::collections::HashMap;
+use std::fmt;
+
+/// A file with one of these in its path is not the user's.
+const LIBRARY_PATHS: [&str; 16] = [
+    "/site-packages/",
+    "/dist-packages/",
+    "/lib/python3",
+    "/lib64/python3",
+    "<frozen ",
+    "<eval_with_key>",
+    "/torchinductor_",
+    "/rustc/",
+    "/rustlib/",
+    "/.cargo/",
+    "/registry/src/",
+    "/usr/include/",
+    "/usr/local/cuda",
+    "/include/cuda_",
+    "tmpxft_",
+    "/sysdeps/",
+];
+/// Likewise for native code with no source.
+const LIBRARY_BINARIES: [&str; 3] = ["/lib/", "/lib64/", "/usr/lib"];
+const LIBRARY_FUNCTIONS: [&str; 11] = [
+    "cudarc::",
+    "inflight_transfer::",
+    "candle_",
+    "core::",
+    "alloc::",
+    "std::",
+    "thrust::",
+    "cub::",
+    "libcudart",
+    "__",
+    "_start",
+];
+/// The frames that only bring a call to the agent.
+const PLUMBING: [&str; 3] = ["/libinflight_agent.so", "/libcupti.so", "/libcuda.so"];
+const MOST_SOURCE_BYTES: u64 = 16 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Place {
+    /// The source file, or the binary if there is no line.
+    pub file: String,
+    pub line: Option<u32>,
+    pub function: String,
+    pub is_library: bool,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let here = std::env::current_dir().unwrap_or_default();
+        let file = std::path::Path::new(&self.file);
+        write!(out, "{}", file.strip_prefix(here).unwrap_or(file).display())?;
+        self.line.map_or(Ok(()), |line| write!(out, ":{line}"))?;
+        write!(out, " in {}", self.function)
+    }
+}
+
+impl Place {
+    fn new(file: String, line: Option<u32>, function: String) -> Self {
+        let name = function.trim_start_matches('<');
+        let is_runtime = name
+            .strip_prefix("cuda")
+            .is_some_and(|rest| rest.starts_with(char::is_uppercase));
+        let is_native = !file.ends_with(".py");
+        let is_library = LIBRARY_PATHS.iter().any(|part| file.contains(part))
+            || line.is_none()
+                && LIBRARY_BINARIES.iter().any(|part| file.contains(part))
+            || is_native
+                && (is_runtime
+                    || LIBRARY_FUNCTIONS.iter().any(|start| name.starts_with(start)));
+        Self { file, line, function, is_library }
+    }
+
+    pub fn is_rust(&self) -> bool {
+        self.file.ends_with(".rs") || self.function.contains("cudarc::")
+    }
+}
+
+#[derive(Default)]
+pub struct Places {
+    binaries: HashMap<String, Option<addr2line::Loader>>,
+    sources: HashMap<String, Vec<String>>,
+}
+
+impl Places {
+    /// Innermost first, with the functions that were inlined.
+    pub fn of(&mut self, frames: &[Frame]) -> Vec<Place> {
+        let mut places = Vec::new();
+        for frame in frames {
+            match frame {
+                Frame::Python { file, line, function } => {
+                    places.push(Place::new(file.clone(), Some(*line), function.clone()))
+                }
+                Frame::Native { file, .. }
+                    if PLUMBING.iter().any(|name| file.contains(name)) => {}
+                Frame::Native { file, address } => {
+                    places.extend(self.native(file, *address))
+                }
+            }
+        }
+        // nvcc launches a kernel from a function of the kernel's name, at the line that defines it.
+        for index in 1..places.len() {
+            places[index].is_library |= places[index - 1]
+                .function
+                .starts_with("__device_stub__")
+                && places[index - 1].function.contains(
+                    places[index].function.split(['(', '<']).next().unwrap_or_default(),
+                );
+        }
+        places
+    }
+
+    fn native(&mut self, binary: &str, address: u64) -> Vec<Place> {
+        let loader = self
+            .binaries
+            .entry(binary.into())
+            .or_insert_with(|| addr2line::Loader::new(binary).ok())
+            .as_ref();
+        let symbol = loader.and_then(|loader| loader.find_symbol(address));
+        let symbol = symbol.map_or(format!("{address:#x}"), |name| {
+            addr2line::demangle_auto(name.into(), None).into()
+        });
+        let (mut places, mut frames) =
+            (Vec::new(), loader.and_then(|loader| loader.find_frames(address).ok()));
+        while let Some(frame) = frames.as_mut().and_then(|frames| frames.next().ok()?) {
+            let function =
+                frame.function.as_ref().and_then(|name| name.demangle().ok());
+            let function = function.map_or(symbol.clone(), String::from);
+            let (file, line) =
+                frame.location.map_or((None, None), |at| (at.file, at.line));
+            places.push(Place::new(
+                file.unwrap_or(binary).into(),
+                line.filter(|_| file.is_some()),
+                function,
+            ));
+        }
+        if places.is_empty() {
+            vec![Place::new(binary.into(), None, symbol)]
+        } else {
+            places
+        }
+    }
+
+    pub fn source(&mut self, place: &Place) -> Option<String> {
+        let index = place.line?.checked_sub(1)? as usize;
+        let lines = self.sources.entry(place.file.clone()).or_insert_with(|| {
+            let bytes = read_at_most(place.file.as_ref(), MOST_SOURCE_BYTES)
+                .unwrap_or_default();
+            String::from_utf8_lossy(&bytes)
+                .lines()
+                .map(|line| line.trim().chars().take(200).collect())
+                .collect()
+        });
+        lines.get(index).cloned()
+    }
+}

@@ -1,0 +1,247 @@
+//! The logs of all processes as one report, with each race once. These types are `races.json`.
+
+use crate::advice::{self, Advice};
+use crate::gaps::Gap;
+use crate::logs::Process;
+use crate::places::{Place, Places};
+use crate::suppressions::Suppressions;
+use inflight_races::StreamName;
+use inflight_races::log::{self, Action, Record, Tally};
+use inflight_report::render::{distinct, grouped};
+use serde::{Serialize, Serializer};
+use std::collections::BTreeMap;
+
+const RACE_STATUS: u8 = 3;
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub(crate) command: Vec<String>,
+    pub(crate) status: Option<i32>,
+    pub(crate) signal: Option<i32>,
+    /// Why some or all of the program was not checked.
+    pub(crate) failures: Vec<String>,
+    pub(crate) processes: usize,
+    pub(crate) copies: u64,
+    pub(crate) kernels: u64,
+    pub(crate) graph_launches: u64,
+    pub(crate) races: Vec<Race>,
+    pub(crate) suppressed: Vec<Suppressed>,
+    pub(crate) not_followed: Vec<Gap>,
+}
+
+#[derive(Serialize)]
+pub struct Suppressed {
+    pub pattern: String,
+    pub count: u64,
+}
+
+#[derive(Serialize)]
+pub struct Race {
+    #[serde(flatten)]
+    pub advice: Advice,
+    pub count: u64,
+    pub processes: Vec<u32>,
+    pub address: String,
+    pub bytes: Option<u64>,
+    pub first: Side,
+    pub second: Side,
+}
+
+#[derive(Serialize)]
+pub struct Side {
+    #[serde(serialize_with = "action_id")]
+    pub action: Action,
+    pub writes: bool,
+    pub stream: Option<String>,
+    pub name: Option<String>,
+    pub operator: Option<String>,
+    /// The innermost frame that is the user's own, or else the innermost.
+    pub place: Option<Place>,
+    pub source: Option<String>,
+    pub is_other_thread: bool,
+    pub captured_at: Option<Place>,
+    pub stack: Vec<Place>,
+}
+
+fn action_id<S: Serializer>(action: &Action, out: S) -> Result<S::Ok, S::Error> {
+    match action {
+        Action::SystemCall => out.serialize_str("system_call"),
+        _ => out.serialize_str(&format!("{action:?}").to_lowercase()),
+    }
+}
+
+fn own(stack: &[Place]) -> Option<Place> {
+    stack.iter().find(|place| !place.is_library).or(stack.first()).cloned()
+}
+
+impl Side {
+    fn new(side: &log::Side, places: &mut Places) -> Self {
+        let stack = places.of(&side.stack);
+        let named = |name: &str| Some(name.to_owned()).filter(|name| !name.is_empty());
+        Self {
+            action: side.action,
+            writes: side.writes,
+            stream: side.stream.map(|stream| match stream {
+                StreamName::Default => "the default stream".into(),
+                StreamName::PerThread(number) => format!("per-thread stream {number}"),
+                StreamName::Created(number) => format!("stream {number}"),
+            }),
+            name: named(&addr2line::demangle_auto(side.name.as_str().into(), None)),
+            operator: named(&side.operator),
+            source: own(&stack).and_then(|place| places.source(&place)),
+            place: own(&stack),
+            is_other_thread: side.is_other_thread,
+            captured_at: side
+                .captured
+                .as_ref()
+                .and_then(|frames| own(&places.of(frames))),
+            stack,
+        }
+    }
+
+    /// One line of the user's can reach several races in a library, so the library's line counts too.
+    fn identity(&self) -> impl Eq + std::hash::Hash + Clone + use<> {
+        let innermost =
+            self.stack.iter().find(|place| place.file.ends_with(".py")).cloned();
+        (self.place.clone(), innermost, self.stream.is_some())
+    }
+}
+
+impl Race {
+    fn new(race: &log::Race, count: u64, process: u32, places: &mut Places) -> Self {
+        let [first, second] = race.sides.each_ref().map(|side| Side::new(side, places));
+        Self {
+            advice: advice::of(race, [&first, &second]),
+            count,
+            processes: vec![process],
+            address: format!("{:#x}", race.address),
+            bytes: Some(race.bytes).filter(|&bytes| bytes > 0),
+            first,
+            second,
+        }
+    }
+}
+
+impl Report {
+    pub(crate) fn new(
+        processes: &[Process],
+        suppressions: &Suppressions,
+        places: &mut Places,
+    ) -> Self {
+        let mut report = Self { processes: processes.len(), ..Self::default() };
+        report.suppressed.extend(
+            suppressions
+                .0
+                .iter()
+                .map(|pattern| Suppressed { pattern: pattern.clone(), count: 0 }),
+        );
+        let (mut races, mut failures) = (Vec::new(), Vec::new());
+        let (mut tallies, mut calls) =
+            (BTreeMap::<_, u64>::new(), BTreeMap::<_, u64>::new());
+        for process in processes {
+            for (record, count) in &process.records {
+                match record {
+                    Record::Failure(why) => {
+                        failures.push((why, process.id.to_string()))
+                    }
+                    Record::Tally(tally) => {
+                        *tallies.entry(*tally).or_default() += count
+                    }
+                    Record::Unmodelled(name) => {
+                        *calls.entry(name).or_default() += count
+                    }
+                    Record::Race(race) => {
+                        // A kill can come between a race's entry and its first count.
+                        let race = Race::new(race, *count.max(&1), process.id, places);
+                        match suppressions.find([&race.first, &race.second]) {
+                            Some(pattern) => {
+                                report.suppressed[pattern].count += race.count
+                            }
+                            None => races.push(race),
+                        }
+                    }
+                }
+            }
+        }
+        let merge = |mut all: Race, next: Race| {
+            all.count += next.count;
+            all.processes = distinct(all.processes.into_iter().chain(next.processes));
+            all
+        };
+        let alike =
+            grouped(races, |race| (race.first.identity(), race.second.identity()));
+        report.races.extend(
+            alike.into_iter().filter_map(|(_, all)| all.into_iter().reduce(merge)),
+        );
+        report.failures.extend(grouped(failures, |(why, _)| *why).into_iter().map(
+            |(why, all)| {
+                let ids = Vec::from_iter(all.into_iter().map(|(_, id)| id));
+                format!("Could not check process {}: {why}.", ids.join(", "))
+            },
+        ));
+        let tally = |tally| tallies.get(&tally).copied().unwrap_or(0);
+        [report.copies, report.kernels, report.graph_launches] =
+            [Tally::Copies, Tally::Kernels, Tally::GraphLaunches].map(tally);
+        report.not_followed.extend(
+            tallies.iter().filter_map(|(&tally, &count)| Gap::of(tally, count)),
+        );
+        report
+            .not_followed
+            .extend(calls.iter().map(|(name, &count)| Gap::of_call(name, count)));
+        report.not_followed.retain(|gap| gap.count > 0);
+        if tally(Tally::UnlistedRaces) > 0 {
+            report.failures.push("There were more races than the log can hold. Fix some, and check again.".into());
+        }
+        report
+    }
+
+    /// 3 for a race. Otherwise the command's own, unless that is 0 and it was not wholly checked.
+    pub fn exit_status(&self) -> u8 {
+        match self.status.or(self.signal.map(|signal| 128 + signal)).unwrap_or(1) {
+            _ if !self.races.is_empty() => RACE_STATUS,
+            0 => u8::from(!self.failures.is_empty()),
+            own => own as u8,
+        }
+    }
+
+    pub(crate) fn verdict(&self) -> String {
+        let counted = |count: u64, one: &str, many: &str| {
+            format!("{count} {}", if count == 1 { one } else { many })
+        };
+        let mut work = vec![
+            counted(self.copies, "copy", "copies"),
+            counted(self.kernels, "kernel", "kernels"),
+        ];
+        work.extend(
+            (self.graph_launches > 0).then(|| {
+                counted(self.graph_launches, "graph launch", "graph launches")
+            }),
+        );
+        let last = work.pop().unwrap_or_default();
+        let among = if self.processes > 1 {
+            format!(", in {} processes", self.processes)
+        } else {
+            String::new()
+        };
+        let work = format!("{} and {last}{among}", work.join(", "));
+        let other =
+            if self.suppressed.iter().any(|one| one.count > 0) { "other " } else { "" };
+        let mut verdict = match (
+            self.races.len(),
+            self.failures.is_empty(),
+            self.not_followed.is_empty(),
+        ) {
+            (0, false, _) => "The check failed, so the program may have races.".into(),
+            (0, _, true) => format!("No {other}race found in {work}."),
+            (0, _, false) => format!(
+                "No {other}race found in {work}, but some of the work could not be followed."
+            ),
+            (races, ..) => {
+                format!("Found {} in {work}.", counted(races as u64, "race", "races"))
+            }
+        };
+        verdict.extend(self.status.filter(|&status| status != 0).map(|status| format!(" The command failed with status {status}, and only what it ran was checked.")));
+        verdict.extend(self.signal.map(|signal| format!(" The command was ended by signal {signal}, and only what it ran was checked.")));
+        verdict
+    }
+}

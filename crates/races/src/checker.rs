@@ -1,0 +1,312 @@
+//! Follows a program's calls, one method for each kind.
+
+use crate::clock::{Clock, Epoch};
+use crate::history::{Access, Conflict, Entry, History, Mode};
+use crate::order::{Order, Stream};
+use crate::region::Region;
+use std::collections::BTreeMap;
+
+/// Once this many destroyed streams have work that nobody waited for, it counts as ended.
+const MOST_STREAMS: usize = 256;
+
+/// One queued copy, kernel or graph.
+#[derive(Clone, Debug)]
+pub struct Work {
+    capture: Option<u64>,
+    epoch: Epoch,
+    sequence: u64,
+    clock: Clock,
+}
+
+impl Work {
+    /// Whether it went into a graph, and so does not run yet.
+    pub fn is_captured(&self) -> bool {
+        self.capture.is_some()
+    }
+
+    /// What has ended once it has.
+    pub fn end(&self) -> &Clock {
+        &self.clock
+    }
+
+    /// What has ended once it has begun.
+    pub fn beginning(&self) -> Clock {
+        let mut clock = self.clock.clone();
+        clock.set(self.epoch.slot, self.epoch.tick - 1);
+        clock
+    }
+
+    pub fn has_ended_by(&self, clock: &Clock) -> bool {
+        !self.is_captured() && clock.covers(self.epoch)
+    }
+
+    pub fn follows(&self, other: &Self) -> bool {
+        self.capture == other.capture && self.clock.covers(other.epoch)
+    }
+}
+
+/// What a captured graph does at each launch.
+pub struct Graph<T> {
+    pub accesses: Vec<Access<T>>,
+    /// The events outside it that it waits for, and those that it records.
+    awaited: Vec<usize>,
+    recorded: Vec<usize>,
+}
+
+/// Work that is ordered among itself: all that runs, or all that one capture holds.
+struct Scope<T> {
+    order: Order,
+    history: History<T>,
+}
+
+impl<T> Default for Scope<T> {
+    fn default() -> Self {
+        Self { order: Order::default(), history: History::default() }
+    }
+}
+
+struct Capture<T> {
+    scope: Scope<T>,
+    accesses: BTreeMap<(Region, Mode), T>,
+    awaited: Vec<usize>,
+    recorded: Vec<usize>,
+}
+
+pub struct Checker<T> {
+    running: Scope<T>,
+    captures: BTreeMap<u64, Capture<T>>,
+    capturing: BTreeMap<Stream, u64>,
+    captured_events: BTreeMap<usize, u64>,
+    host_functions: Vec<Work>,
+    sequence: u64,
+}
+
+impl<T> Default for Checker<T> {
+    fn default() -> Self {
+        Self {
+            running: Scope::default(),
+            captures: BTreeMap::new(),
+            capturing: BTreeMap::new(),
+            captured_events: BTreeMap::new(),
+            host_functions: Vec::new(),
+            sequence: 0,
+        }
+    }
+}
+
+impl<T: Clone> Checker<T> {
+    fn scope(&mut self, capture: Option<u64>) -> Option<&mut Scope<T>> {
+        match capture {
+            None => Some(&mut self.running),
+            Some(id) => self.captures.get_mut(&id).map(|capture| &mut capture.scope),
+        }
+    }
+
+    fn capture_of(&mut self, stream: Stream) -> Option<&mut Capture<T>> {
+        self.captures.get_mut(self.capturing.get(&stream)?)
+    }
+
+    pub fn enqueue(&mut self, stream: Stream) -> Work {
+        self.enqueue_after(stream, None)
+    }
+
+    pub fn enqueue_after(&mut self, stream: Stream, awaited: Option<&Clock>) -> Work {
+        self.sequence += 1;
+        let (capture, sequence) = (self.capturing.get(&stream).copied(), self.sequence);
+        let scope =
+            self.scope(capture).expect("a capture outlasts its streams' part in it");
+        let (epoch, clock) = scope.order.enqueue(stream, awaited);
+        Work { capture, epoch, sequence, clock: clock.clone() }
+    }
+
+    /// More may have been queued since `work` was.
+    pub fn access(&mut self, work: &Work, access: Access<T>) -> Vec<Conflict<T>> {
+        let Work { capture, epoch: Epoch { slot, tick }, sequence, ref clock } = *work;
+        if access.region.is_empty() {
+            return Vec::new();
+        }
+        if let Some(capture) = capture.and_then(|id| self.captures.get_mut(&id)) {
+            let key = (access.region.clone(), access.mode);
+            capture.accesses.insert(key, access.origin.clone());
+        }
+        let Some(Scope { order, history }) = self.scope(capture) else {
+            return Vec::new();
+        };
+        let conflicts = history.conflicts(
+            order,
+            &access,
+            (Some(order.name(slot)), clock, sequence),
+        );
+        history.add(slot, Entry { access, tick, sequence }, &order.host);
+        conflicts
+    }
+
+    /// What the CPU does comes before all that is queued later, so it need not be kept.
+    pub fn access_on_host(&mut self, access: &Access<T>) -> Vec<Conflict<T>> {
+        let Scope { order, history } = &mut self.running;
+        history.conflicts(order, access, (None, &order.host, u64::MAX))
+    }
+
+    /// Stream-ordered allocation. The allocator has ordered `work` after the memory's last use, but
+    /// another stream that does not wait for `work` could still meet that use.
+    pub fn allocate(&mut self, work: &Work, region: Region, origin: T) {
+        let Some(Scope { order, history }) = self.scope(work.capture) else { return };
+        if history.forget(region.bounds(), &order.host) {
+            let Work { epoch: Epoch { slot, tick }, sequence, .. } = *work;
+            let access = Access { region, mode: Mode::Write, origin };
+            history.add(slot, Entry { access, tick, sequence }, &order.host);
+        }
+    }
+
+    /// For addresses that now mean other memory.
+    pub fn forget(&mut self, region: &Region) {
+        self.running.history.forget(region.bounds(), &self.running.order.host);
+    }
+
+    /// An `external` record in a capture happens at each launch of the graph.
+    pub fn record(&mut self, event: usize, stream: Stream, external: bool) {
+        if external && let Some(capture) = self.capture_of(stream) {
+            return capture.recorded.push(event);
+        }
+        let work = self.enqueue(stream);
+        self.set_event(event, work.capture, work.clock);
+    }
+
+    pub fn record_context(&mut self, event: usize, context: usize) {
+        self.set_event(event, None, self.end_of_context(context));
+    }
+
+    fn set_event(&mut self, event: usize, capture: Option<u64>, clock: Clock) {
+        match capture {
+            Some(id) => self.captured_events.insert(event, id),
+            None => self.captured_events.remove(&event),
+        };
+        self.scope(capture).map(|scope| scope.order.events.insert(event, clock));
+    }
+
+    /// Waiting for an event of a capture brings the stream into that capture.
+    pub fn wait(&mut self, stream: Stream, event: usize, external: bool) {
+        if external && let Some(capture) = self.capture_of(stream) {
+            return capture.awaited.push(event);
+        }
+        if let Some(&id) = self.captured_events.get(&event) {
+            self.capturing.entry(stream).or_insert(id);
+        }
+        let scope = self.scope(self.capturing.get(&stream).copied());
+        if let Some(clock) =
+            scope.and_then(|scope| scope.order.events.get(&event).cloned())
+        {
+            self.enqueue_after(stream, Some(&clock));
+        }
+    }
+
+    pub fn wait_in_context(&mut self, context: usize, event: usize) {
+        let clock = self.end_of_events(&[event]);
+        self.running.order.join_context(context, &clock);
+    }
+
+    pub fn destroy_event(&mut self, event: usize) {
+        self.running.order.events.remove(&event);
+        self.captured_events.remove(&event);
+    }
+
+    /// Their work goes on.
+    pub fn destroy_streams(&mut self, is_gone: impl Fn(Stream) -> bool) {
+        self.running.order.destroy(is_gone);
+    }
+
+    /// What must count as ended for memory to stay bounded, if anything.
+    pub fn abandoned(&self) -> Option<Clock> {
+        self.running.order.abandoned(MOST_STREAMS)
+    }
+
+    // A wait covers what was queued when it began. So take one of these three before the
+    // call, and `learn` it once the call has succeeded.
+
+    pub fn end_of_stream(&self, stream: Stream) -> Clock {
+        self.running.order.end_of_stream(stream)
+    }
+
+    pub fn end_of_events(&self, events: &[usize]) -> Clock {
+        let mut end = Clock::default();
+        for clock in
+            events.iter().filter_map(|event| self.running.order.events.get(event))
+        {
+            end.join(clock);
+        }
+        end
+    }
+
+    pub fn end_of_context(&self, context: usize) -> Clock {
+        self.running.order.end_of_context(context)
+    }
+
+    /// Tells the host that this work has ended. Returns whether it did not know.
+    pub fn learn(&mut self, ended: &Clock) -> bool {
+        let Scope { order, history } = &mut self.running;
+        let is_news = order.host.join(ended);
+        if is_news {
+            history.drop_ended(&order.host);
+            self.host_functions.retain(|work| !order.host.covers(work.epoch));
+        }
+        is_news
+    }
+
+    pub fn has_ended(&self, work: &Work) -> bool {
+        work.has_ended_by(&self.running.order.host)
+    }
+
+    /// `learn` its `beginning` when it starts, and its `end` when it returns.
+    pub fn enqueue_host_function(&mut self, stream: Stream) -> Work {
+        let work = self.enqueue(stream);
+        self.host_functions.extend((!work.is_captured()).then(|| work.clone()));
+        work
+    }
+
+    /// Whether `work` cannot start until some host function returns.
+    pub fn awaits_host_function(&self, work: &Work) -> bool {
+        self.host_functions.iter().any(|function| work.follows(function))
+    }
+
+    pub fn begin_capture(&mut self, stream: Stream) {
+        self.sequence += 1;
+        let (scope, accesses, awaited, recorded) = Default::default();
+        self.captures
+            .insert(self.sequence, Capture { scope, accesses, awaited, recorded });
+        self.capturing.insert(stream, self.sequence);
+    }
+
+    pub fn is_capturing(&self) -> bool {
+        !self.captures.is_empty()
+    }
+
+    pub fn end_capture(&mut self, stream: Stream) -> Option<Graph<T>> {
+        let id = *self.capturing.get(&stream)?;
+        self.capturing.retain(|_, other| *other != id);
+        self.captured_events.retain(|_, other| *other != id);
+        let Capture { accesses, awaited, recorded, .. } = self.captures.remove(&id)?;
+        let access = |((region, mode), origin)| Access { region, mode, origin };
+        Some(Graph {
+            accesses: accesses.into_iter().map(access).collect(),
+            awaited,
+            recorded,
+        })
+    }
+
+    /// A graph is one piece of work, to which the caller then gives the graph's accesses.
+    pub fn launch(&mut self, stream: Stream, graph: &Graph<T>) -> Work {
+        for &event in &graph.awaited {
+            self.wait(stream, event, true);
+        }
+        let work = self.enqueue(stream);
+        for &event in &graph.recorded {
+            self.record(event, stream, true);
+        }
+        work
+    }
+
+    /// How many accesses were forgotten to bound memory, since this was last asked.
+    pub fn take_forgotten(&mut self) -> u64 {
+        std::mem::take(&mut self.running.history.forgotten)
+    }
+}

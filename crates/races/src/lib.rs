@@ -1,0 +1,18 @@
+//! Finds races from the order of a program's calls. Nothing here calls CUDA, or knows how
+//! long anything takes.
+
+mod checker;
+mod clock;
+mod history;
+pub mod log;
+mod order;
+mod region;
+
+pub use checker::{Checker, Graph, Work};
+pub use clock::Clock;
+pub use history::{Access, Conflict, Mode};
+pub use order::{Stream, StreamName};
+pub use region::Region;
+
+/// This crate's root file, for the agent's build script.
+pub const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/lib.rs");

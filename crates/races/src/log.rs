@@ -1,0 +1,264 @@
+//! What the agent leaves for `inflight check`: one file for each process.
+//!
+//! The agent maps the file into memory, so whatever it has written outlasts a crash or a kill. An
+//! entry is a count, a length, and that many bytes of NUL-separated fields, padded to 8 bytes.
+//! The length is written last. Both ends are one build, so the format is no promise.
+
+use crate::order::StreamName;
+use std::fmt::Display;
+use std::str::FromStr;
+
+/// The variables that tell the agent where to write, and which CUPTI to use.
+pub const FOLDER_VARIABLE: &str = "INFLIGHT_CHECK_FOLDER";
+pub const CUPTI_VARIABLE: &str = "INFLIGHT_CHECK_CUPTI";
+/// The agent makes this file when it is loaded into any process.
+pub const LOADED: &str = "loaded";
+pub const EXTENSION: &str = "log";
+pub const FILE_BYTES: usize = 8 << 20;
+pub const HEADER_BYTES: usize = 16;
+
+/// Declares an enum that the log holds by its number.
+macro_rules! numbered {
+    ($(#[$about:meta])* $name:ident { $($(#[$meaning:meta])* $variant:ident,)* }) => {
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum $name { $($(#[$meaning])* $variant,)* }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+        }
+    };
+}
+
+numbered! {
+    /// What the agent counts. All but the first three are things that it could not follow.
+    Tally {
+        Copies,
+        Kernels,
+        GraphLaunches,
+        UnwatchedCopies,
+        KernelsOnHostMemory,
+        ManagedAllocations,
+        UnreadKernels,
+        UnreadOperators,
+        UnreadGraphs,
+        CapturedHostFunctions,
+        UndecidedPairs,
+        ForgottenAccesses,
+        UnlistedRaces,
+    }
+}
+
+numbered! {
+    Action {
+        Upload,
+        Download,
+        Copy,
+        Memset,
+        Kernel,
+        Allocation,
+        Free,
+        Cpu,
+        SystemCall,
+    }
+}
+
+numbered! {
+    Framework {
+        PyTorch,
+        CuPy,
+        Jax,
+        Native,
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Frame {
+    Python {
+        file: String,
+        line: u32,
+        function: String,
+    },
+    /// An address as it stands in that file.
+    Native {
+        file: String,
+        address: u64,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Side {
+    pub action: Action,
+    pub writes: bool,
+    /// The kernel's or the call's.
+    pub name: String,
+    /// PyTorch's, or empty.
+    pub operator: String,
+    /// Whether it writes a tensor that its operator has only just allocated.
+    pub is_new_tensor: bool,
+    /// `None` is the CPU.
+    pub stream: Option<StreamName>,
+    /// Innermost first.
+    pub stack: Vec<Frame>,
+    /// Whether its thread has no Python frames, so that those of the main thread's last call stand in.
+    pub is_other_thread: bool,
+    /// Where it was captured, if it is part of a graph.
+    pub captured: Option<Vec<Frame>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Race {
+    pub sides: [Side; 2],
+    pub address: u64,
+    /// 0 if neither side's size is known.
+    pub bytes: u64,
+    pub waited_too_early: bool,
+    pub framework: Framework,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Record {
+    /// The process is not checked, or no longer is, and why.
+    Failure(String),
+    Tally(Tally),
+    /// A driver call that orders or moves data in a way that is not modelled.
+    Unmodelled(String),
+    Race(Box<Race>),
+}
+
+#[derive(Default)]
+struct Writer(String);
+
+impl Writer {
+    fn put(&mut self, field: impl Display) -> &mut Self {
+        self.0 += &field.to_string().replace('\0', " ");
+        self.0.push('\0');
+        self
+    }
+
+    fn stack(&mut self, frames: &[Frame]) {
+        self.put(frames.len());
+        for frame in frames {
+            match frame {
+                Frame::Python { file, line, function } => {
+                    self.put(true).put(file).put(line).put(function)
+                }
+                Frame::Native { file, address } => {
+                    self.put(false).put(file).put(address)
+                }
+            };
+        }
+    }
+
+    fn side(&mut self, side: &Side) {
+        self.put(side.action as usize)
+            .put(side.writes)
+            .put(&side.name)
+            .put(&side.operator);
+        self.put(side.is_new_tensor);
+        match side.stream {
+            None => self.put('c'),
+            Some(StreamName::Default) => self.put('d'),
+            Some(StreamName::PerThread(number)) => self.put('t').put(number),
+            Some(StreamName::Created(number)) => self.put('s').put(number),
+        };
+        self.stack(&side.stack);
+        self.put(side.is_other_thread).put(side.captured.is_some());
+        side.captured.iter().for_each(|frames| self.stack(frames));
+    }
+}
+
+struct Reader<'a>(std::str::Split<'a, char>);
+
+impl Reader<'_> {
+    fn take<T: FromStr>(&mut self) -> Option<T> {
+        self.0.next()?.parse().ok()
+    }
+
+    fn one_of<T: Copy>(&mut self, all: &[T]) -> Option<T> {
+        all.get(self.take::<usize>()?).copied()
+    }
+
+    fn stack(&mut self) -> Option<Vec<Frame>> {
+        let frames = (0..self.take::<usize>()?).map(|_| {
+            Some(match self.take()? {
+                true => Frame::Python {
+                    file: self.take()?,
+                    line: self.take()?,
+                    function: self.take()?,
+                },
+                false => Frame::Native { file: self.take()?, address: self.take()? },
+            })
+        });
+        frames.collect()
+    }
+
+    fn side(&mut self) -> Option<Side> {
+        Some(Side {
+            action: self.one_of(Action::ALL)?,
+            writes: self.take()?,
+            name: self.take()?,
+            operator: self.take()?,
+            is_new_tensor: self.take()?,
+            stream: match self.take()? {
+                'c' => None,
+                'd' => Some(StreamName::Default),
+                't' => Some(StreamName::PerThread(self.take()?)),
+                _ => Some(StreamName::Created(self.take()?)),
+            },
+            stack: self.stack()?,
+            is_other_thread: self.take()?,
+            captured: if self.take()? { Some(self.stack()?) } else { None },
+        })
+    }
+}
+
+impl Record {
+    pub fn encode(&self) -> String {
+        let mut writer = Writer::default();
+        match self {
+            Self::Failure(why) => writer.put('f').put(why),
+            Self::Tally(tally) => writer.put('t').put(*tally as usize),
+            Self::Unmodelled(call) => writer.put('u').put(call),
+            Self::Race(race) => {
+                writer.put('r');
+                race.sides.iter().for_each(|side| writer.side(side));
+                writer.put(race.address).put(race.bytes).put(race.waited_too_early);
+                writer.put(race.framework as usize)
+            }
+        };
+        writer.0
+    }
+
+    fn decode(fields: &str) -> Option<Self> {
+        let mut reader = Reader(fields.split('\0'));
+        Some(match reader.take()? {
+            'f' => Self::Failure(reader.take()?),
+            't' => Self::Tally(reader.one_of(Tally::ALL)?),
+            'u' => Self::Unmodelled(reader.take()?),
+            _ => Self::Race(Box::new(Race {
+                sides: [reader.side()?, reader.side()?],
+                address: reader.take()?,
+                bytes: reader.take()?,
+                waited_too_early: reader.take()?,
+                framework: reader.one_of(Framework::ALL)?,
+            })),
+        })
+    }
+}
+
+/// The next entry and its count, or `None` at the end.
+pub fn read_entry(
+    file: &mut impl std::io::Read,
+) -> std::io::Result<Option<(Record, u64)>> {
+    let mut header = [[0; 8]; 2];
+    file.read_exact(header.as_flattened_mut())?;
+    let [count, length] = header.map(u64::from_ne_bytes);
+    if length == 0 {
+        return Ok(None);
+    }
+    let mut fields = vec![0; (length as usize).min(FILE_BYTES).next_multiple_of(8)];
+    file.read_exact(&mut fields)?;
+    let record = Record::decode(&String::from_utf8_lossy(&fields));
+    Ok(Some((record.ok_or(std::io::ErrorKind::InvalidData)?, count)))
+}

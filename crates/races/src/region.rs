@@ -1,0 +1,172 @@
+//! The bytes of a buffer, or of a strided view into one.
+
+use std::ops::Range;
+
+/// Two views that have not met after this many of their rows are taken never to meet.
+const MOST_ROWS: u32 = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Dimension {
+    stride: usize,
+    count: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Region {
+    start: usize,
+    end: usize,
+    /// The bytes that lie next to each other.
+    run: usize,
+    /// How that run is repeated, with the widest stride last.
+    repeats: Vec<Dimension>,
+}
+
+impl Region {
+    pub fn new(start: usize, bytes: usize) -> Self {
+        let end = start.saturating_add(bytes);
+        Self { start, end, run: end - start, repeats: Vec::new() }
+    }
+
+    /// What is known of an address that came with no size.
+    pub fn at(address: usize) -> Self {
+        Self::new(address, 1)
+    }
+
+    /// Each dimension is a count and a stride in bytes. `None` if it leaves the address space.
+    pub fn strided(
+        mut start: usize,
+        element: usize,
+        dimensions: impl IntoIterator<Item = (usize, isize)>,
+    ) -> Option<Self> {
+        let (mut repeats, mut span) = (Vec::new(), element);
+        for (count, stride) in dimensions {
+            let Some(steps) = count.checked_sub(1) else {
+                return Some(Self::new(start, 0));
+            };
+            let reach = steps.checked_mul(stride.unsigned_abs())?;
+            start = start.checked_sub(if stride < 0 { reach } else { 0 })?;
+            span = span.checked_add(reach)?;
+            if reach > 0 {
+                repeats.push(Dimension { stride: stride.unsigned_abs(), count });
+            }
+        }
+        repeats.sort_unstable();
+        let mut run = element;
+        repeats.retain(|&Dimension { stride, count }| {
+            let has_gaps = stride > run;
+            run += if has_gaps { 0 } else { (count - 1) * stride };
+            has_gaps
+        });
+        Some(Self { start, end: start.checked_add(span)?, run, repeats })
+    }
+
+    /// From its first byte to its last, with any gaps.
+    pub fn bounds(&self) -> Range<usize> {
+        self.start..self.end
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.run == 0
+    }
+
+    pub fn is_contiguous(&self) -> bool {
+        self.repeats.is_empty()
+    }
+
+    /// The length of the stretch in which two regions overlap. If one is only an address, it is the
+    /// other's length.
+    pub fn shared_bytes(&self, other: &Self) -> Option<usize> {
+        match [self, other].map(|one| one.bounds().len()) {
+            [1, 1] => None,
+            [1, bytes] | [bytes, 1] => Some(bytes),
+            _ => Some(
+                self.end.min(other.end).saturating_sub(self.start.max(other.start)),
+            ),
+        }
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let mut rows = MOST_ROWS;
+        !self.is_empty()
+            && !other.is_empty()
+            && meet(self.part(), other.part(), &mut rows)
+    }
+
+    fn part(&self) -> Part<'_> {
+        Part { start: self.start, end: self.end, repeats: &self.repeats }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Part<'a> {
+    start: usize,
+    end: usize,
+    repeats: &'a [Dimension],
+}
+
+/// Splits the part with the wider stride into its rows, and tries those near the other part.
+fn meet(a: Part, b: Part, rows: &mut u32) -> bool {
+    if a.end <= b.start || b.end <= a.start {
+        return false;
+    }
+    let (a, b) = if a.repeats.last() >= b.repeats.last() { (a, b) } else { (b, a) };
+    let Some((&Dimension { stride, count }, repeats)) = a.repeats.split_last() else {
+        return true;
+    };
+    let length = a.end - a.start - (count - 1) * stride;
+    let first = (b.start + 1).saturating_sub(a.start + length).div_ceil(stride);
+    for start in (first..count).map(|row| a.start + row * stride) {
+        if start >= b.end || *rows == 0 {
+            break;
+        }
+        *rows -= 1;
+        if meet(Part { start, end: start + length, repeats }, b, rows) {
+            return true;
+        }
+    }
+    false
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::BTreeSet;
+
+    fn random_view(random: &mut fastrand::Rng) -> (Region, BTreeSet<usize>) {
+        let (start, element) = (random.usize(1000..1100), random.usize(1..5));
+        let dimensions = Vec::from_iter(
+            (0..random.usize(..4)).map(|_| (random.usize(..5), random.isize(-40..40))),
+        );
+        let mut bytes = BTreeSet::from_iter(start..start + element);
+        for &(count, stride) in &dimensions {
+            let steps = |&byte: &usize| {
+                (0..count as isize).map(move |at| byte.wrapping_add_signed(at * stride))
+            };
+            bytes = bytes.iter().flat_map(steps).collect();
+        }
+        (Region::strided(start, element, dimensions).unwrap(), bytes)
+    }
+
+    #[test]
+    fn views_overlap_exactly_when_they_share_a_byte() {
+        let (mut random, mut met) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..20_000 {
+            let ((a, in_a), (b, in_b)) =
+                (random_view(&mut random), random_view(&mut random));
+            assert_eq!(a.overlaps(&b), !in_a.is_disjoint(&in_b), "{a:?} {b:?}");
+            met += usize::from(a.overlaps(&b));
+        }
+        assert!((1000..19_000).contains(&met), "{met}");
+    }
+
+    #[test]
+    fn the_columns_of_a_large_matrix_are_apart() {
+        let columns = |first: usize, count| {
+            Region::strided(4096 + first * 4, 4, [(1 << 20, 4096), (count, 4)]).unwrap()
+        };
+        assert!(!columns(0, 512).overlaps(&columns(512, 512)));
+        assert!(columns(0, 513).overlaps(&columns(512, 512)));
+        assert!(columns(0, 1024).is_contiguous());
+        assert_eq!(Region::strided(8, 4, [(usize::MAX, 4)]), None);
+    }
+}
