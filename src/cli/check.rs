@@ -22,7 +22,7 @@ pub struct CheckOptions {
     /// Leave out the races that match a line of this file
     #[arg(long, value_name = "FILE")]
     suppressions: Option<PathBuf>,
-    /// Use this libcupti.so, unless the program has loaded its own [default: search for one]
+    /// Use this libcupti.so [default: the program's own, or one that is installed]
     #[arg(long, value_name = "FILE")]
     cupti: Option<PathBuf>,
     #[command(flatten)]

@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod broken_machines;
+mod check;
 mod diagnose;
 use test_support::fake_driver;
 mod files;

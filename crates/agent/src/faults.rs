@@ -95,11 +95,16 @@ fn sort(
         Touch::Race if !is_agent => return Sorted::Race(mode),
         Touch::Unprotected => {}
         Touch::Race | Touch::Neighbour => {
-            pages.hold(Holder::Instruction(origin::thread()), &(address..address + 1));
             pages.count_step(address, is_delayed);
-            context.flags |= TRAP_FLAG;
-            IS_STEPPING.set(true);
-            HAS_STEPPED.set(true);
+            if pages.protected_with(address).is_some() {
+                pages.hold(
+                    Holder::Instruction(origin::thread()),
+                    &(address..address + 1),
+                );
+                context.flags |= TRAP_FLAG;
+                IS_STEPPING.set(true);
+                HAS_STEPPED.set(true);
+            }
             agent.count_unwatched();
         }
     }

@@ -7,11 +7,16 @@ use crate::stack::Stack;
 use inflight_races::log::Action;
 use inflight_races::{Mode, Region, Work};
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 /// Each splits a mapping, and Linux allows a process about 65,000 mappings.
 const MOST_WATCHES: usize = 4096;
 /// Each costs two signals. After so many, a page that a copy shares is left open.
 const MOST_STEPS: u32 = 64;
+/// A staging ring has a busy neighbour for every copy. So a process gets this many steps, and one
+/// more in each such time, which keeps them to about a twentieth of its run.
+const FIRST_STEPS: u128 = 5000;
+const TIME_FOR_A_STEP: Duration = Duration::from_micros(400);
 
 struct Watch {
     work: Work,
@@ -65,6 +70,8 @@ pub struct Pages {
     /// Grows with each change of protection.
     pub changes: u64,
     unwatched: u64,
+    steps: u128,
+    first_step: Option<Instant>,
     is_stopped: bool,
 }
 
@@ -216,10 +223,14 @@ impl Pages {
     /// Counts a step over a neighbour's access, and gives up on the page after too many.
     pub fn count_step(&mut self, address: usize, is_delayed: impl Fn(&Work) -> bool) {
         let page = pages_around(&(address..address + 1));
+        let elapsed = self.first_step.get_or_insert_with(Instant::now).elapsed();
+        let can_step =
+            self.steps < FIRST_STEPS + elapsed.as_nanos() / TIME_FOR_A_STEP.as_nanos();
+        self.steps += u128::from(can_step);
         for index in 0..self.watches.len() {
             let watch = &mut self.watches[index];
             watch.steps += u32::from(watch.protects(&page));
-            if watch.steps < MOST_STEPS {
+            if !watch.protects(&page) || can_step && watch.steps < MOST_STEPS {
                 continue;
             }
             let Range { start, end } = watch.pages;

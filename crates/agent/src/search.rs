@@ -65,11 +65,9 @@ fn folders_in(root: &Path) -> Vec<PathBuf> {
 /// only one. Next is one from beside the program's other CUDA libraries, which it may load later.
 pub fn cupti() -> Vec<PathBuf> {
     let files = loaded_files();
-    if let Some(loaded) = files.iter().find(|file| name_starts(file, "libcupti")) {
-        return vec![loaded.clone()];
-    }
-    if let Some(named) = env::var_os(CUPTI_VARIABLE) {
-        return vec![named.into()];
+    let loaded = files.iter().find(|file| name_starts(file, "libcupti")).cloned();
+    if let Some(only) = env::var_os(CUPTI_VARIABLE).map(PathBuf::from).or(loaded) {
+        return vec![only];
     }
     let list = |variable| {
         Vec::from_iter(

@@ -56,7 +56,9 @@ pub struct Place {
 impl fmt::Display for Place {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let here = std::env::current_dir().unwrap_or_default();
-        let file = std::path::Path::new(&self.file);
+        // An installed package's file is known by its path within the packages.
+        let within = self.file.rsplit_once("-packages/").filter(|_| self.is_library);
+        let file = std::path::Path::new(within.map_or(&*self.file, |(_, rest)| rest));
         write!(out, "{}", file.strip_prefix(here).unwrap_or(file).display())?;
         self.line.map_or(Ok(()), |line| write!(out, ":{line}"))?;
         write!(out, " in {}", self.function)
@@ -66,6 +68,9 @@ impl fmt::Display for Place {
 impl Place {
     fn new(file: String, line: Option<u32>, function: String) -> Self {
         let name = function.trim_start_matches('<');
+        // As in `<[T] as core::fmt::Debug>::fmt`, where only the trait says whose it is.
+        let generic = name.split_once(" as ").filter(|(own, _)| !own.contains("::"));
+        let name = generic.map_or(name, |(_, of_trait)| of_trait);
         let is_runtime = name
             .strip_prefix("cuda")
             .is_some_and(|rest| rest.starts_with(char::is_uppercase));

@@ -1,8 +1,9 @@
 //! The driver's entry points. Callers must keep to CUDA's own rules for each.
 #![allow(non_snake_case)]
 
+use crate::cupti;
 use crate::habits::{self, has, setting};
-use crate::kernels;
+use crate::kernels::{self, Function};
 use crate::machine::*;
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -74,6 +75,9 @@ struct Driver {
     held: Vec<usize>,
     shared: usize,
     failing: std::ops::Range<u64>,
+    /// A handle of either is its place here, plus 1.
+    modules: Vec<String>,
+    functions: Vec<Function>,
 }
 
 static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(|| {
@@ -142,6 +146,10 @@ impl Driver {
         let stream = self.machine.streams.entry(handle).or_default();
         (stream.context, stream.blocking) = (context, flags & 1 == 0);
         Ok(handle)
+    }
+
+    fn function(&self, handle: usize) -> Result<&Function, Status> {
+        self.functions.get(handle.wrapping_sub(1)).ok_or(INVALID_HANDLE)
     }
 
     fn event(&mut self, handle: usize) -> Result<&mut Event, Status> {
@@ -230,25 +238,59 @@ fn pass_gate(call: &str) {
 
 /// Each function counts as a call and can be the one that fails, before it has effect.
 macro_rules! entry_points {
-    ($driver:ident; $($name:ident($($argument:ident: $type:ty),*) $body:block)*) => {$(
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name($($argument: $type),*) -> Status {
-            pass_gate(stringify!($name));
-            let $driver = &mut *driver();
-            $driver.calls += 1;
-            if $driver.failing.contains(&$driver.calls) {
-                return INJECTED;
+    ($driver:ident; $($name:ident($($argument:ident: $type:ty),*) $body:block)*) => {
+        /// CUPTI numbers each function by its place here.
+        pub const NAMES: &[&str] = &[$(concat!(stringify!($name), "\0")),*];
+        $(
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn $name($($argument: $type),*) -> Status {
+                #[repr(C)]
+                struct Parameters { $($argument: $type,)* _end: usize }
+                let parameters = Parameters { $($argument,)* _end: 0 };
+                #[allow(unused_unsafe, unused_variables, clippy::macro_metavars_in_unsafe)]
+                call(stringify!($name), (&raw const parameters).cast(), &mut |$driver| {
+                    // SAFETY: the pointers are as valid as the real function requires.
+                    unsafe { $body };
+                    Ok(())
+                })
             }
-            if let Some(capture) = $driver.capture.as_mut().filter(|one| one.forbids(stringify!($name))) {
-                capture.invalid = true;
-                return CAPTURE_UNSUPPORTED;
-            }
-            #[allow(unused_unsafe, unused_mut)]
-            // SAFETY: the pointers are as valid as the real function requires.
-            let mut body = || -> Result<(), Status> { unsafe { $body }; Ok(()) };
-            body().err().unwrap_or(0)
+        )*
+    };
+}
+
+/// `parameters` is a struct of the call's arguments, and is a word long at least.
+fn call(
+    name: &str,
+    parameters: *const (),
+    body: &mut dyn FnMut(&mut Driver) -> Result<(), Status>,
+) -> Status {
+    if name == "cuInit" {
+        cupti::inject();
+    }
+    let state = || {
+        // SAFETY: a launch's first argument is its function.
+        let function =
+            (name == "cuLaunchKernel").then(|| unsafe { *parameters.cast::<usize>() });
+        let symbol = function
+            .and_then(|function| Some(driver().function(function).ok()?.name.as_ptr()));
+        (CONTEXT.get(), symbol.unwrap_or_default())
+    };
+    cupti::announce(name, parameters, None, state);
+    pass_gate(name);
+    let mut run = |driver: &mut Driver| {
+        driver.calls += 1;
+        if driver.failing.contains(&driver.calls) {
+            return Err(INJECTED);
         }
-    )*};
+        if let Some(capture) = driver.capture.as_mut().filter(|one| one.forbids(name)) {
+            capture.invalid = true;
+            return Err(CAPTURE_UNSUPPORTED);
+        }
+        body(driver)
+    };
+    let status = run(&mut driver()).err().unwrap_or(0);
+    cupti::announce(name, parameters, Some(status), state);
+    status
 }
 
 entry_points! { d;
@@ -348,6 +390,11 @@ entry_points! { d;
             d.enqueue(stream, Work::Copy { to, from, bytes })?;
             if !d.machine.knows(to, bytes) && d.capture_of(stream).is_none() { d.drain(stream)? }
         }
+    }
+    cuMemcpyDtoH_v2(to: usize, from: usize, bytes: usize) {
+        d.machine.require(from, bytes)?;
+        d.enqueue(0, Work::Copy { to, from, bytes })?;
+        d.drain(0)?
     }
     cuMemcpyDtoDAsync_v2(to: usize, from: usize, bytes: usize, stream: usize) {
         d.machine.require(to, bytes)?;
@@ -455,11 +502,24 @@ entry_points! { d;
     }
     cuIpcOpenEventHandle(out: *mut usize) { *out = OPENED }
 
-    cuModuleLoadData(out: *mut usize, _ptx: usize) { *out = d.handle() }
+    cuModuleLoadData(out: *mut usize, ptx: *const c_char) {
+        d.modules.push(CStr::from_ptr(ptx).to_string_lossy().into());
+        *out = d.modules.len()
+    }
     cuModuleUnload(_module: usize) {}
-    cuModuleGetFunction(out: *mut usize, _module: usize, name: *const c_char) {
-        let name = CStr::from_ptr(name).to_bytes();
-        *out = 1 + kernels::NAMES.iter().position(|known| known.as_bytes() == name).unwrap_or(0)
+    cuModuleGetFunction(out: *mut usize, module: usize, name: *const c_char) {
+        let ptx = d.modules.get(module.wrapping_sub(1)).ok_or(INVALID_HANDLE)?;
+        d.functions.push(Function::new(ptx, CStr::from_ptr(name)));
+        *out = d.functions.len()
+    }
+    cuFuncGetParamInfo(function: usize, index: usize, offset: *mut usize, size: *mut usize) {
+        (*offset, *size) = *d.function(function)?.parameters.get(index).ok_or(INVALID_VALUE)?
+    }
+    cuKernelGetParamInfo(_kernel: usize, _index: usize, _offset: usize, _size: usize) {
+        Err(INVALID_HANDLE)?
+    }
+    cuLaunchHostFunc(stream: usize, function: extern "C" fn(usize), data: usize) {
+        d.enqueue(stream, Work::HostFunction(function, data))?
     }
     cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
         out: *mut i32, _function: usize, _threads: i32, _shared: usize, _flags: u32
@@ -468,7 +528,8 @@ entry_points! { d;
         function: usize, blocks: u32, _y: u32, _z: u32, _i: u32, _j: u32, _k: u32, _shared: u32,
         stream: usize, arguments: *const *const usize, _extra: usize
     ) {
-        for work in kernels::work_of(&mut d.machine, function, blocks, arguments)? {
+        let kind = d.function(function)?.kind;
+        for work in kernels::work_of(&mut d.machine, kind, blocks, arguments)? {
             d.enqueue(stream, work)?
         }
     }

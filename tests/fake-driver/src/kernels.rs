@@ -1,12 +1,40 @@
 //! What each of the project's kernels does, by name.
 
 use crate::habits::setting;
-use crate::machine::{INVALID_VALUE, Machine, Status, Work};
+use crate::machine::{Machine, Status, Work};
+use std::ffi::{CStr, CString};
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
-/// A function's handle is its place here. Any other kernel only passes time.
-pub const NAMES: [&str; 8] =
-    ["spin", "cube", "touch", "train", "copy_runs", "widen", "gather", "watch"];
+/// A kernel does the work of the first of these that is in its name. Any other only passes time.
+const KINDS: [&str; 7] =
+    ["cube", "touch", "train", "copy_runs", "widen", "gather", "watch"];
+
+pub struct Function {
+    pub name: CString,
+    pub kind: &'static str,
+    /// Each one's offset and size.
+    pub parameters: Vec<(usize, usize)>,
+}
+
+impl Function {
+    pub fn new(ptx: &str, name: &CStr) -> Self {
+        let text = name.to_string_lossy();
+        let after = ptx.split_once(&format!(".entry {text}(")).unwrap_or_default().1;
+        let declared =
+            after.split(')').next().unwrap_or_default().split(".param").skip(1);
+        let place = |end: &mut usize, one: &str| {
+            let width = if one.contains("32 ") { 4 } else { 8 };
+            let length =
+                one.split(['[', ']']).nth(1).and_then(|bytes| bytes.parse().ok());
+            let (offset, size) = (end.next_multiple_of(width), length.unwrap_or(width));
+            *end = offset + size;
+            Some((offset, size))
+        };
+        let kind =
+            KINDS.into_iter().find(|kind| text.contains(kind)).unwrap_or_default();
+        Self { name: name.into(), kind, parameters: declared.scan(0, place).collect() }
+    }
+}
 
 #[derive(Clone, Copy)]
 pub enum Map {
@@ -61,7 +89,7 @@ impl Map {
 /// `arguments` must be those of the kernel.
 pub unsafe fn work_of(
     machine: &mut Machine,
-    function: usize,
+    kind: &str,
     blocks: u32,
     arguments: *const *const usize,
 ) -> Result<Vec<Work>, Status> {
@@ -84,7 +112,7 @@ pub unsafe fn work_of(
             [(from, count * width), (to, bytes)],
         )
     };
-    Ok(match *NAMES.get(function - 1).ok_or(INVALID_VALUE)? {
+    Ok(match kind {
         "cube" => vec![map(Map::Cube, (word(0), 4), (word(1), word(2) * 4), word(2))?],
         "widen" => {
             vec![map(Map::Widen, (word(0), 1), (word(1), word(2) * 4), word(2))?]

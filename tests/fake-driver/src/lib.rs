@@ -5,7 +5,7 @@
 //! same process finer control.
 //!
 //! - Faults: `init=CODE`, `init_seconds=N`, `abort=1`, `version=N`, `devices=N`,
-//!   `device_memory=BYTES`, `pinned_memory=BYTES` and `fail_call=N`.
+//!   `device_memory=BYTES`, `pinned_memory=BYTES`, `fail_call=N`, and `cupti=CODE` for a subscriber.
 //! - `batching=1`: as on Windows, work reaches the GPU only at a query or a wait.
 //! - `exclusive=1`: a second process gets no context. This and `batching` share events.
 //! - `no_registering=1`, `copy_engines=N`, `integrated=1` and `coherent=1`.
@@ -13,6 +13,7 @@
 //! - `neighbour_percent=N`: the share of the GPU's time that a kernel sees another process take.
 
 mod api;
+mod cupti;
 mod habits;
 mod kernels;
 mod machine;

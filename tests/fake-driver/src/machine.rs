@@ -50,6 +50,7 @@ pub enum Work {
     },
     Wait(Mark),
     Free(usize),
+    HostFunction(extern "C" fn(usize), usize),
 }
 
 #[derive(Default)]
@@ -104,10 +105,12 @@ impl Machine {
         blocks.map(|block| block.bytes).sum()
     }
 
-    /// New memory is full of a pattern, so reading it unwritten shows.
+    /// New memory is full of a pattern, so reading it unwritten shows. Pinned memory shares no page
+    /// with the heap.
     pub fn allocate(&mut self, kind: Memory, bytes: usize) -> usize {
-        let mut storage = vec![0xCD; bytes + 512];
-        let start = (storage.as_mut_ptr() as usize).next_multiple_of(256);
+        let alignment = if kind == Memory::Pinned { 4096 } else { 256 };
+        let mut storage = vec![0xCD; bytes + 2 * alignment];
+        let start = (storage.as_mut_ptr() as usize).next_multiple_of(alignment);
         self.insert(start, Block { kind, bytes, _storage: storage });
         start
     }
@@ -291,6 +294,10 @@ impl Machine {
             Work::Wait(mark) => self.run_to(mark),
             // `free` has counted the violation.
             Work::Free(start) => drop(self.free(Memory::Device, start)),
+            // The driver has a thread for them.
+            Work::HostFunction(function, data) => {
+                std::thread::spawn(move || function(data)).join().unwrap()
+            }
             Work::Nothing => {}
         }
     }

@@ -19,7 +19,7 @@ pub fn compile(source: Option<&Path>, folder: PathBuf) -> PathBuf {
     let status =
         Command::new("bash").arg(script).arg(scratch.path()).args(source).status();
     assert!(status.unwrap().success());
-    for file in ["libcuda.so", "libnvidia-ml.so.1"] {
+    for file in ["libcuda.so", "libnvidia-ml.so.1", "libcupti.so.13"] {
         std::fs::rename(scratch.path().join(file), folder.join(file)).unwrap();
     }
     folder

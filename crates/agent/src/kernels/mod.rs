@@ -159,10 +159,19 @@ impl Launch {
         asked: Option<(Option<driver::Parameters>, Vec<Hint>)>,
     ) {
         let name = &self.origin.name;
-        if let Some((parameters, hints)) = asked {
-            let hints = agent.kernels.from_ptx.get(&**name).unwrap_or(&hints);
+        if let Some((parameters, mut hints)) = asked {
+            let from_ptx =
+                agent.kernels.from_ptx.get(&**name).map_or(&[][..], |all| all);
+            hints.resize(hints.len().max(from_ptx.len()), Hint::default());
+            for (hint, own) in hints.iter_mut().zip(from_ptx) {
+                *hint = Hint {
+                    mode: own.mode.or(hint.mode),
+                    element: hint.element.or(own.element),
+                    ..*own
+                };
+            }
             let layout =
-                parameters.map(|parameters| Layout::new(name, &parameters, hints));
+                parameters.map(|parameters| Layout::new(name, &parameters, &hints));
             agent.kernels.get(request.function, name.as_bytes()).layout = Some(layout);
         }
         let Some(Some(layout)) =

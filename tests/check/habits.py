@@ -1,0 +1,155 @@
+"""What a checked program must still be able to do. Usage: habits.py NAME"""
+
+import ctypes
+import faulthandler
+import os
+import resource
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+from driver import N, call, cube, cuda, device, down, pinned, start, stream, sync, up
+
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def in_flight():
+    start()
+    on, host = stream(), pinned()
+    down(host, device(), on)
+    return on, host
+
+
+def race():
+    return in_flight()[1][0]
+
+
+def echo_and_fail():
+    sync(in_flight()[0])
+    print(sys.stdin.read(), sys.argv[2:])
+    sys.exit(7)
+
+
+def crash_with_early_handler():
+    faulthandler.enable()
+    race()
+    ctypes.string_at(8)
+
+
+def crash_with_late_handler():
+    _, host = in_flight()
+    faulthandler.enable()
+    print(host[0], flush=True)
+    ctypes.string_at(8)
+
+
+def crash_with_no_handler():
+    in_flight()
+    ctypes.string_at(8)
+
+
+def own_handlers():
+    _, host = in_flight()
+    for number in signal.SIGSEGV, signal.SIGTRAP:
+        signal.signal(number, lambda number, _: print("handled", number))
+    subprocess.run(["true"], check=True)
+    for number in signal.SIGSEGV, signal.SIGTRAP:
+        signal.raise_signal(number)
+    return host[0]
+
+
+def killed():
+    race()
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def interrupted():
+    race()
+    signals = []
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, lambda number, _: signals.append(number))
+    print("ready", flush=True)
+    while not signals:
+        time.sleep(0.01)
+    time.sleep(0.6)
+    print(signals)
+
+
+def forks():
+    _, host = in_flight()
+    if os.fork() == 0:
+        os._exit(int(host[0] == 1))
+    assert os.wait()[1] == 0
+
+
+def ranks():
+    for _ in range(2):
+        if os.fork() == 0:
+            race()
+            os._exit(0)
+        os.wait()
+    subprocess.run([sys.executable, __file__, "race"], check=True)
+
+
+def repeats():
+    start()
+    on, host, x = stream(), pinned(), device()
+    for step in range(50):
+        up(x, host, on)
+        host[0] = step
+
+
+def threads_share_pages():
+    """Each has its own floats in every page, and waits for its own copies."""
+    context, host = start(), pinned()
+
+    def work(first):
+        call("cuCtxSetCurrent", context)
+        on, x, null = stream(), device(), os.memfd_create("null")
+        own = (ctypes.c_float * 8).from_buffer(host, 4 * first)
+        for step in range(300):
+            ctypes.memmove(own, (ctypes.c_float * 8)(step), 32)
+            up(x, own, on, 32)
+            down(own, x, on, 32)
+            sync(on)
+            assert own[0] == step and os.pwrite(null, own, 0) == 32
+        done.append(first)
+
+    done = []
+    threads = [threading.Thread(target=work, args=(8 * index,)) for index in range(4)]
+    [thread.start() for thread in threads]
+    [thread.join() for thread in threads]
+    assert len(done) == 4
+
+
+def never_waits():
+    start()
+    on, host, x = stream(), pinned(), device()
+    for index in range(5000):
+        up(x, ctypes.byref(host, 4 * index), on, 4)
+    cube(ctypes.addressof(host), x, on, N)
+
+
+def only_starts():
+    start()
+
+
+def profiler_finalizes():
+    _, host = in_flight()
+    ctypes.CDLL(None).cuptiFinalize()
+    return host[0]
+
+
+def profiler_finalizes_unseen():
+    in_flight()
+    cuda.cuptiFinalize()
+
+
+def loses_the_preload():
+    del os.environ["LD_PRELOAD"]
+    subprocess.run([sys.executable, __file__, "race"], check=True)
+
+
+globals()[sys.argv[1]]()

@@ -1,0 +1,136 @@
+"""As races.py, through PyTorch's real dispatcher. It needs PyTorch, and no GPU.
+
+The fake driver's device memory is host memory, so CPU tensors can lie in it. A few operators are
+given CPU kernels that launch on the fake driver, with arguments that say nothing.
+"""
+
+import ctypes
+import sys
+import warnings
+
+import torch
+
+from driver import BYTES, FIXED, N, device, down, join, launch, pinned, start, stream, sync, up
+
+start()
+a, b = stream(), stream()
+current, free = [a], []
+
+
+def tensor(address):
+    return torch.frombuffer((ctypes.c_float * N).from_address(address), dtype=torch.float32)
+
+
+def empty():
+    return tensor(free.pop() if free else device())
+
+
+def run(result=None):
+    launch("opaque", current[0], 0)
+    return result
+
+
+warnings.simplefilter("ignore")
+kernels = torch.library.Library("aten", "IMPL")
+for name, kernel in {
+    "fill_.Scalar": lambda self, _: run(self),
+    "neg": lambda _: run(empty()),
+    "neg.out": lambda _, out: run(out),
+    "index_select": lambda *_: run(empty()),
+    "_foreach_neg_": lambda _: run(),
+}.items():
+    kernels.impl(name, kernel, "CPU")
+x = empty()
+
+
+def switch(is_ordered=False):
+    if is_ordered:
+        join(b, a)
+    current[0] = b
+
+
+def result_of_another_stream():
+    """missing_wait"""
+    y = x.neg()  # 1
+    switch(FIXED)
+    y[5:].neg()  # 2
+
+
+def two_halves():
+    """missing_wait"""
+    x[N // 2 :].fill_(1)  # 1
+    switch()
+    (x[: N // 2] if FIXED else x[: N // 2 + 1]).neg()  # 2
+
+
+def columns():
+    """overwritten_in_use"""
+    matrix = x.view(-1, 64)
+    matrix[:, :32].fill_(1)  # 1
+    switch()
+    matrix.t()[32 if FIXED else 31 :].fill_(2)  # 2
+
+
+def other_types():
+    """overwritten_in_use"""
+    x.view(torch.bfloat16)[:100].neg()  # 1
+    switch()
+    x.view(torch.int64)[25 if FIXED else 24 :].fill_(0)  # 2
+
+
+def given_as_out():
+    """missing_wait"""
+    y = empty()
+    torch.neg(x, out=y)  # 1
+    switch()
+    (x if FIXED else y).neg()  # 2
+
+
+def lists():
+    """missing_wait"""
+    y = empty()
+    torch._foreach_neg_([x[:10], y])  # 1
+    switch()
+    (x[10:] if FIXED else y).neg()  # 2
+
+
+def block_reused():
+    """memory_reused"""
+    x.neg()  # 1
+    free.append(x.data_ptr())
+    switch(FIXED)
+    tensor(device()).neg()  # 2
+
+
+def table_of_a_gather():
+    """overwritten_in_use"""
+    x.index_select(0, torch.tensor([1]))  # 1
+    up(x.data_ptr() + (64 if FIXED else 0), pinned(), b, 64 if FIXED else BYTES)  # 2
+
+
+def workers_of_a_parallel_operator():
+    """early_read"""
+    torch.set_num_threads(8)
+    host = pinned()
+    down(host, x.data_ptr(), a)  # 1
+    if FIXED:
+        sync(a)
+    tensor(ctypes.addressof(host)).sum()  # 2
+
+
+def odd_tensors_are_passed_over():
+    """missing_wait"""
+    with torch._subclasses.FakeTensorMode():
+        torch.ones(3) + 1
+    torch.ones(3, device="meta") + 1
+    torch.eye(3).to_sparse() * 2
+    torch.nested.nested_tensor([torch.ones(2), torch.ones(3)]) * 2
+    torch.func.vmap(torch.sin)(torch.ones(2, 3))
+    torch.jit.CompilationUnit("def f(x):\n  return x.sin() + torch.cat([x, x])[0]").f(torch.ones(2))
+    torch.ones(3, requires_grad=True).sin().sum().backward()
+    x.fill_(1)  # 1
+    switch(FIXED)
+    x.neg()  # 2
+
+
+globals()[sys.argv[1]]()

@@ -1,0 +1,127 @@
+//! Each race is found at its two lines, and its fixed twin raises no alarm.
+
+use super::*;
+
+fn finds_each_race_in(
+    file: &str,
+    least: usize,
+    check: impl Fn(&Bench, &str) -> (Outcome, Value),
+) {
+    let source = std::fs::read_to_string(program(file)).unwrap();
+    let lines = Vec::from_iter(source.lines());
+    let starts = (0..lines.len()).filter(|&at| {
+        lines[at].starts_with("def ") && lines[at + 1].contains("\"\"\"")
+    });
+    let starts = Vec::from_iter(starts.chain([lines.len()]));
+    assert!(starts.len() > least);
+    for bounds in starts.windows(2) {
+        let name = lines[bounds[0]]["def ".len()..].split('(').next().unwrap();
+        let (outcome, report) = check(&Bench::new(""), name);
+        let context = format!("{name}: {}", outcome.stderr);
+        assert_eq!(outcome.code, Some(3), "{context}");
+        assert_eq!(report["status"], 0, "{context}");
+        let [race] = &report["races"].as_array().unwrap()[..] else {
+            panic!("{context}")
+        };
+        assert_eq!(
+            race["kind"],
+            lines[bounds[0] + 1].trim().trim_matches('"'),
+            "{context}"
+        );
+        for (side, mark) in [("first", "# 1"), ("second", "# 2")] {
+            let marked = (bounds[0]..bounds[1]).find(|&at| lines[at].ends_with(mark));
+            let own = race[side]["stack"].as_array().unwrap().iter().find(|place| {
+                place["file"] == program(file) && place["function"] != "run"
+            });
+            assert_eq!(
+                own.and_then(|place| place["line"].as_u64()),
+                marked.map(|at| at as u64 + 1),
+                "{context}"
+            );
+        }
+        let (twin, _) = check(&Bench::new(""), &format!("{name} fixed"));
+        assert_eq!(twin.code, Some(0), "{name} fixed: {}", twin.stderr);
+    }
+}
+
+#[test]
+fn in_programs_that_call_the_driver() {
+    finds_each_race_in("races.py", 26, |bench, words| bench.check("races.py", words));
+}
+
+#[test]
+#[ignore = "needs PyTorch, though no GPU"]
+fn in_pytorch_operators() {
+    let cupti = fake_driver::folder(env!("CARGO_TARGET_TMPDIR")).join("libcuda.so");
+    finds_each_race_in("operators.py", 8, |bench, words| {
+        let mut command = bench.checking(
+            &format!("--cupti {}", cupti.display()),
+            "operators.py",
+            words,
+        );
+        (command.output().unwrap().into(), bench.races_json())
+    });
+}
+
+#[test]
+fn in_the_books_wrong_lessons_and_not_in_its_library() {
+    let wrong = [
+        ("early_read", 2),
+        ("source_overwritten", 2),
+        ("cross_stream", 3),
+        ("graph_replay", 1),
+    ];
+    for (example, races) in wrong.into_iter().chain([("send_less", 0), ("lab", 0)]) {
+        let bench = Bench::new("");
+        let mut command = bench.command("check --out out --");
+        command.args([env!("CARGO_BIN_EXE_inflight"), "run", example, "--quick"]);
+        let outcome = Outcome::from(command.output().unwrap());
+        let report = bench.races_json();
+        assert_eq!(
+            report["races"].as_array().unwrap().len(),
+            races,
+            "{}",
+            outcome.stderr
+        );
+        assert_eq!(
+            outcome.code,
+            Some(if races > 0 { 3 } else { 0 }),
+            "{}",
+            outcome.stderr
+        );
+        assert!(
+            races == 0
+                || report["races"][0]["fix_code"].as_str().unwrap().contains(")?;")
+        );
+    }
+}
+
+#[test]
+fn in_native_code_at_its_lines() {
+    let (bench, driver) =
+        (Bench::new(""), fake_driver::folder(env!("CARGO_TARGET_TMPDIR")));
+    let mut compiler = Command::new("cc");
+    compiler.args([
+        "-g",
+        "-O1",
+        "-no-pie",
+        &program("native.c"),
+        "-lcuda",
+        "-o",
+        "native",
+        "-L",
+    ]);
+    assert!(
+        compiler.arg(driver).current_dir(&bench.folder).status().unwrap().success()
+    );
+    let outcome = bench.run("check --out out ./native");
+    outcome.ended(3, "cudaEventSynchronize(done);");
+    assert_eq!(outcome.stdout, "overflow handled\n");
+    let race = &bench.races_json()["races"][0];
+    assert_eq!(
+        race["first"]["source"],
+        "cuMemcpyHtoDAsync_v2(device, host, BYTES, 0);"
+    );
+    assert_eq!(race["second"]["source"], "memset(host, 1, BYTES);");
+    assert_eq!(race["second"]["place"]["function"], "refill");
+}

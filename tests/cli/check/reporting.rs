@@ -1,0 +1,70 @@
+//! What a report says.
+
+use super::*;
+
+#[test]
+fn a_race_is_given_once_with_its_count_over_all_processes() {
+    for (name, count, processes) in [("repeats", 50, 1), ("ranks", 3, 3)] {
+        let (outcome, report) = Bench::new("").check("habits.py", name);
+        outcome.ended(3, &format!("It happened {count} times"));
+        let [race] = &report["races"].as_array().unwrap()[..] else {
+            panic!("{}", outcome.stderr)
+        };
+        assert_eq!(race["processes"].as_array().unwrap().len(), processes);
+        assert_eq!(race["bytes"], 1 << 18);
+    }
+}
+
+#[test]
+fn it_says_whether_a_wait_was_missing_or_too_early() {
+    let bench = Bench::new("");
+    bench
+        .check("races.py", "kernel_before_upload")
+        .0
+        .ended(3, "Stream 2 has not waited for stream 1 at all.");
+    bench
+        .check("races.py", "event_recorded_too_early")
+        .0
+        .ended(3, "only for work that was queued before (1).");
+}
+
+#[test]
+fn a_suppressed_race_passes_and_is_counted_and_any_other_fails() {
+    let bench = Bench::new("");
+    let typed = "\u{feff}# Known\r\nrace:habits.py*in repeats \r\nnever\r\n";
+    let utf_16 = Vec::from_iter(typed.encode_utf16().flat_map(u16::to_le_bytes));
+    for bytes in [typed.as_bytes(), &utf_16] {
+        std::fs::write(bench.folder.path().join("known"), bytes).unwrap();
+        let check = |name| {
+            Outcome::from(
+                bench
+                    .checking("--suppressions known", "habits.py", name)
+                    .output()
+                    .unwrap(),
+            )
+        };
+        check("repeats").ended(0, "repeats matched 50 times. - never matched no race. inflight check: No other race");
+        check("race").ended(3, "Found 1 race");
+    }
+}
+
+#[test]
+fn the_users_frame_comes_first_and_their_text_stays_text() {
+    let bench = Bench::new("");
+    let packages = bench.folder.path().join("site-packages");
+    std::fs::create_dir(&packages).unwrap();
+    std::fs::copy(program("driver.py"), packages.join("driver.py")).unwrap();
+    let name = "<b>é 漢\u{1b}.py";
+    let source = "from driver import *\nstart()\nhost = pinned()\nup(device(), host, 0)  # <script>\nhost[0] = 1\n";
+    std::fs::write(bench.folder.path().join(name), source).unwrap();
+    let mut command = bench.command("check --out out python3 -B");
+    let outcome =
+        Outcome::from(command.arg(name).env("PYTHONPATH", packages).output().unwrap());
+    outcome.ended(3, "at <b>é 漢 .py:4 in <module> up(device(), host, 0) # <script> inside driver.py:");
+    let page =
+        std::fs::read_to_string(bench.folder.path().join("out/races.html")).unwrap();
+    assert!(page.contains("<svg") && page.contains("漢"));
+    assert!(
+        !page.contains("<script") && !page.contains("<b>é") && !page.contains('\u{1b}')
+    );
+}
