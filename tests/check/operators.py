@@ -126,11 +126,21 @@ def odd_tensors_are_passed_over():
     torch.eye(3).to_sparse() * 2
     torch.nested.nested_tensor([torch.ones(2), torch.ones(3)]) * 2
     torch.func.vmap(torch.sin)(torch.ones(2, 3))
-    torch.jit.CompilationUnit("def f(x):\n  return x.sin() + torch.cat([x, x])[0]").f(torch.ones(2))
+    torch.jit.CompilationUnit("def f(x):\n  return x.sin() + torch.cat([x, x])[0]\n").f(torch.ones(2))
     torch.ones(3, requires_grad=True).sin().sum().backward()
     x.fill_(1)  # 1
     switch(FIXED)
     x.neg()  # 2
+
+
+def after_long_on_one_stream():
+    """missing_wait"""
+    for _ in range(5000):
+        run()
+    switch(True)
+    x[N // 2 :].fill_(1)  # 1
+    current[0] = a
+    (x[: N // 2] if FIXED else x).neg()  # 2
 
 
 globals()[sys.argv[1]]()

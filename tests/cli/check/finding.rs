@@ -30,14 +30,12 @@ fn finds_each_race_in(
         );
         for (side, mark) in [("first", "# 1"), ("second", "# 2")] {
             let marked = (bounds[0]..bounds[1]).find(|&at| lines[at].ends_with(mark));
-            let own = race[side]["stack"].as_array().unwrap().iter().find(|place| {
-                place["file"] == program(file) && place["function"] != "run"
-            });
-            assert_eq!(
-                own.and_then(|place| place["line"].as_u64()),
-                marked.map(|at| at as u64 + 1),
-                "{context}"
-            );
+            let stack = race[side]["stack"].as_array().unwrap().iter();
+            let own = stack.filter(|place| place["file"] == program(file));
+            let mut indices =
+                own.map(|place| place["line"].as_u64().unwrap() as usize - 1);
+            let innermost = indices.find(|at| (bounds[0]..bounds[1]).contains(at));
+            assert_eq!(innermost, marked, "{context}");
         }
         let (twin, _) = check(&Bench::new(""), &format!("{name} fixed"));
         assert_eq!(twin.code, Some(0), "{name} fixed: {}", twin.stderr);

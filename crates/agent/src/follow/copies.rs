@@ -148,7 +148,10 @@ fn ends(fields: Fields, shape: Shape) -> (Vec<[End; 2]>, usize) {
 }
 
 fn handle(invocation: &Invocation, is_async: bool, index: usize) -> usize {
-    invocation.handle(if is_async { invocation.fields.word(index) } else { 0 })
+    let handle =
+        invocation.handle(if is_async { invocation.fields.word(index) } else { 0 });
+    torch::switch::note_stream(handle, invocation.context);
+    handle
 }
 
 pub fn copy(invocation: &Invocation, shape: Shape, is_async: bool) {
@@ -157,11 +160,10 @@ pub fn copy(invocation: &Invocation, shape: Shape, is_async: bool) {
     if copies.is_empty() {
         return;
     }
-    let origin = invocation.origin(Action::Copy);
+    let (handle, origin) =
+        (handle(invocation, is_async, stream), invocation.origin(Action::Copy));
     state::with(|agent| {
-        let work = agent.checker.enqueue(
-            agent.stream(handle(invocation, is_async, stream), invocation.context),
-        );
+        let work = agent.checker.enqueue(agent.stream(handle, invocation.context));
         let mut ended = None;
         for [from, to] in copies {
             let action = match [&from, &to].map(|end| end.place == Place::Device) {
@@ -211,14 +213,13 @@ pub fn memset(invocation: &Invocation, element: usize, has_rows: bool, is_async:
         false => ([(word(2), element as isize), (1, 0)], 3),
     };
     let Some(region) = Region::strided(word(0), element, dimensions) else { return };
+    let handle = handle(invocation, is_async, stream);
     let source = Source {
         is_new_tensor: torch::is_new(&region),
         ..invocation.origin(Action::Memset).into()
     };
     state::with(|agent| {
-        let work = agent.checker.enqueue(
-            agent.stream(handle(invocation, is_async, stream), invocation.context),
-        );
+        let work = agent.checker.enqueue(agent.stream(handle, invocation.context));
         let pinned = agent.memory.protectable(word(0));
         agent.access(&work, region.clone(), Mode::Write, source);
         match pinned {

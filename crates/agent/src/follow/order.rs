@@ -3,6 +3,7 @@
 use super::Invocation;
 use crate::calls::OrderCall;
 use crate::state;
+use crate::torch::switch;
 use inflight_races::{Clock, Stream};
 
 const NON_BLOCKING: u32 = 1;
@@ -33,6 +34,13 @@ pub fn awaited(invocation: &Invocation, call: OrderCall) -> Option<Clock> {
 
 pub fn after(invocation: &Invocation, call: OrderCall) {
     let Invocation { fields, context, .. } = *invocation;
+    match call {
+        OrderCall::CreateStream(_) => {
+            switch::note_stream(fields.follow(0).word(0), context)
+        }
+        OrderCall::Wait => switch::note_stream(fields.word(0), context),
+        _ => {}
+    }
     let is_set = |index: usize, flag: u32| fields.int(2 * index) & flag != 0;
     state::with(|agent| match call {
         OrderCall::CreateStream(flags) => {

@@ -194,7 +194,7 @@ impl Layout {
             numbers.extend((size == 4).then(|| value.int(0) as usize));
             parameter.words.retain(|&word| {
                 let address = value.word(word);
-                let kind = memory.kind(address);
+                let kind = if address == 0 { None } else { memory.kind(address) };
                 match kind {
                     Some(Kind::Pinned) => gap = Some(Tally::KernelsOnHostMemory),
                     Some(_) => pointers.push((

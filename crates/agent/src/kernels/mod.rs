@@ -122,6 +122,7 @@ impl Request {
 impl Launch {
     pub fn prepare(invocation: &Invocation) -> Option<Self> {
         let request = Request::read(invocation)?;
+        torch::switch::note_launch(request.handle, invocation.context);
         // SAFETY: CUPTI gives a launch its kernel's name, or null.
         let name = unsafe { libc::bytes(invocation.symbol) };
         let (stack, operator) = (Stack::of_call(), torch::operator());

@@ -4,6 +4,8 @@
 //! offsets here are those of PyTorch's headers from 2.4 to 2.16. Each use checks them against what
 //! PyTorch's own functions say, and a kernel of an operator that fails is read like any other.
 
+pub mod switch;
+
 use crate::fields::Fields;
 use crate::libc::{self, Library};
 use crate::origin::{self, Operator, Source, is_indexed};
@@ -52,62 +54,64 @@ struct Callback {
     end: extern "C" fn(Fields, usize),
     sampling: f64,
     scopes: [bool; 10],
+    /// Inputs, outputs and identifiers.
     needs: [bool; 3],
 }
 
 /// Does nothing until PyTorch is loaded, and nothing after the first time that it is.
 pub fn attach() {
-    let Some(torch) =
+    let Some(library) =
         TORCH.get().is_none().then(|| Library::loaded(c"libtorch_cpu.so")).flatten()
     else {
         return;
     };
     // SAFETY: the types are those of PyTorch's headers, with `this` as a first argument.
-    let (found, add) = unsafe {
-        let find = || {
-            Some(Torch {
-                inputs: torch
-                    .address(c"_ZN3c1013get_backtraceB5cxx11Emmb")
-                    .map_or(23, |_| 26),
-                vtable: torch.address(c"_ZTVN3c1010TensorImplE")? + 16,
-                name: torch.function(c"_ZNK2at14RecordFunction4nameEv")?,
-                counts: [
-                    torch.function(c"_ZNK2at14RecordFunction10num_inputsEv")?,
-                    torch.function(c"_ZNK2at14RecordFunction11num_outputsEv")?,
-                ],
-                is_list: [
-                    torch.function(c"_ZNK3c106IValue12isTensorListEv")?,
-                    torch.function(c"_ZNK3c106IValue20isOptionalTensorListEv")?,
-                ],
-                dimensions: torch.function(c"aoti_torch_get_dim")?,
-                sizes: torch.function(c"aoti_torch_get_sizes")?,
-                strides: torch.function(c"aoti_torch_get_strides")?,
-                offset: torch.function(c"aoti_torch_get_storage_offset")?,
-                dtype: torch.function(c"aoti_torch_get_dtype")?,
-            })
-        };
-        (
-            find(),
-            torch.function::<extern "C" fn(Callback) -> u64>(
+    let find = || unsafe {
+        let calls = (
+            library.function::<extern "C" fn(Callback) -> u64>(
                 c"_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE",
-            ),
-        )
+            )?,
+            [
+                library.function(c"_ZN2at15disableCallbackEm")?,
+                library.function(c"_ZN2at16reenableCallbackEm")?,
+            ],
+        );
+        let torch = Torch {
+            inputs: library
+                .address(c"_ZN3c1013get_backtraceB5cxx11Emmb")
+                .map_or(23, |_| 26),
+            vtable: library.address(c"_ZTVN3c1010TensorImplE")? + 16,
+            name: library.function(c"_ZNK2at14RecordFunction4nameEv")?,
+            counts: [
+                library.function(c"_ZNK2at14RecordFunction10num_inputsEv")?,
+                library.function(c"_ZNK2at14RecordFunction11num_outputsEv")?,
+            ],
+            is_list: [
+                library.function(c"_ZNK3c106IValue12isTensorListEv")?,
+                library.function(c"_ZNK3c106IValue20isOptionalTensorListEv")?,
+            ],
+            dimensions: library.function(c"aoti_torch_get_dim")?,
+            sizes: library.function(c"aoti_torch_get_sizes")?,
+            strides: library.function(c"aoti_torch_get_strides")?,
+            offset: library.function(c"aoti_torch_get_storage_offset")?,
+            dtype: library.function(c"aoti_torch_get_dtype")?,
+        };
+        Some((torch, calls))
     };
-    let add = add.filter(|_| found.is_some());
-    if TORCH.set(found).is_ok() {
-        // The first scope is that of operators.
-        let scopes = std::array::from_fn(|scope| scope == 0);
-        match add {
-            Some(add) => drop(add(Callback {
-                start,
-                end,
-                sampling: 1.0,
-                scopes,
-                needs: [true, true, false],
-            })),
-            None => state::with(|agent| agent.tally(Tally::UnreadOperators)),
-        }
+    let (torch, calls) = find().unzip();
+    if TORCH.set(torch).is_err() {
+        return;
     }
+    let Some((add, setters)) = calls else {
+        return state::with(|agent| agent.tally(Tally::UnreadOperators));
+    };
+    // The first scope is that of operators.
+    let scopes = std::array::from_fn(|scope| scope == 0);
+    let needs = [true, true, false];
+    switch::install(
+        add(Callback { start, end, sampling: 1.0, scopes, needs }),
+        setters,
+    );
 }
 
 impl Torch {

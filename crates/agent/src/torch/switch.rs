@@ -1,0 +1,46 @@
+//! Turns the operators' callbacks off while the program keeps to one stream. They cost more than all
+//! the rest of the check, and only races between streams need them. Kernels are still read from their
+//! arguments meanwhile, so the first work on a second stream is checked against those.
+
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+
+const LAUNCHES_ON_ONE_STREAM: u32 = 4096;
+
+pub type Setter = extern "C" fn(u64);
+
+/// The callbacks' handle, and PyTorch's functions to turn them off and on.
+static SWITCH: Mutex<Option<(u64, [Setter; 2])>> = Mutex::new(None);
+static LAST_STREAM: AtomicUsize = AtomicUsize::new(0);
+static LAUNCHES: AtomicU32 = AtomicU32::new(0);
+
+pub(super) fn install(handle: u64, setters: [Setter; 2]) {
+    *SWITCH.lock().unwrap_or_else(PoisonError::into_inner) = Some((handle, setters));
+}
+
+fn update() {
+    if let Some((handle, setters)) =
+        &*SWITCH.lock().unwrap_or_else(PoisonError::into_inner)
+    {
+        setters[usize::from(LAUNCHES.load(Relaxed) < LAUNCHES_ON_ONE_STREAM)](*handle);
+    }
+}
+
+/// For any call that names a stream.
+pub fn note_stream(handle: usize, context: usize) {
+    let stream = handle.wrapping_add(context);
+    if LAST_STREAM.swap(stream, Relaxed) != stream
+        && LAUNCHES.swap(0, Relaxed) >= LAUNCHES_ON_ONE_STREAM
+    {
+        update();
+    }
+}
+
+pub fn note_launch(handle: usize, context: usize) {
+    note_stream(handle, context);
+    if LAUNCHES.load(Relaxed) < LAUNCHES_ON_ONE_STREAM
+        && LAUNCHES.fetch_add(1, Relaxed) + 1 == LAUNCHES_ON_ONE_STREAM
+    {
+        update();
+    }
+}
