@@ -9,7 +9,6 @@ import sys
 import warnings
 
 import torch
-
 from driver import BYTES, FIXED, N, device, down, join, launch, pinned, start, stream, sync, up
 
 start()
@@ -126,7 +125,9 @@ def odd_tensors_are_passed_over():
     torch.eye(3).to_sparse() * 2
     torch.nested.nested_tensor([torch.ones(2), torch.ones(3)]) * 2
     torch.func.vmap(torch.sin)(torch.ones(2, 3))
-    torch.jit.CompilationUnit("def f(x):\n  return x.sin() + torch.cat([x, x])[0]\n").f(torch.ones(2))
+    torch.jit.CompilationUnit("def f(x):\n  return x.sin() + torch.cat([x, x])[0]\n").f(
+        torch.ones(2)
+    )
     torch.ones(3, requires_grad=True).sin().sum().backward()
     x.fill_(1)  # 1
     switch(FIXED)

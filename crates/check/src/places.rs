@@ -7,7 +7,8 @@ use std::collections::HashMap;
 use std::fmt;
 
 /// A file with one of these in its path is not the user's.
-const LIBRARY_PATHS: [&str; 16] = [
+const LIBRARY_PATHS: [&str; 17] = [
+    "/crates/transfer/src/",
     "/site-packages/",
     "/dist-packages/",
     "/lib/python3",

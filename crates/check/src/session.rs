@@ -18,6 +18,7 @@ const BETWEEN_READINGS: Duration = Duration::from_secs(1);
 /// For the command's children to end after it has.
 const GRACE: Duration = Duration::from_secs(5);
 
+#[derive(Debug)]
 pub enum Error {
     Setup(String),
     Start(io::Error),

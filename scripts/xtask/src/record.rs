@@ -44,8 +44,7 @@ pub fn measure(root: &Path, names: &[String], run_name: Option<&str>) -> Result<
             .args(&examples))?;
     }
     for script in scripts::NAMES.into_iter().filter(|name| known.contains_key(*name)) {
-        let (path, mut python) =
-            (format!("{}/{script}.py", scripts::FOLDER), Command::new("python3"));
+        let (path, mut python) = (scripts::script(script), Command::new("python3"));
         let can_import = || {
             let help =
                 Command::new("python3").arg(root.join(&path)).arg("--help").output();
@@ -53,6 +52,9 @@ pub fn measure(root: &Path, names: &[String], run_name: Option<&str>) -> Result<
         };
         if names.iter().any(|name| name == script) || (names.is_empty() && can_import())
         {
+            if script == scripts::CHECK {
+                python.env("PATH", build_programs_to_check(root)?);
+            }
             run(python.arg(&path))?;
         } else if names.is_empty() {
             say(&format!(
@@ -62,6 +64,17 @@ pub fn measure(root: &Path, names: &[String], run_name: Option<&str>) -> Result<
     }
     adopt(root, &folder, names, run_name)?;
     Ok(std::fs::remove_dir_all(folder)?)
+}
+
+/// Returns `PATH`, with their folder first. This profile keeps the lines that races are found at.
+fn build_programs_to_check(root: &Path) -> Result<std::ffi::OsString> {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.args(["build", "-p", "inflight", "-p", "race-programs"]).current_dir(root);
+    ensure!(cargo.status()?.success(), "the programs to check do not build");
+    let others = std::env::var_os("PATH").unwrap_or_default();
+    Ok(std::env::join_paths(
+        [root.join("target/debug")].into_iter().chain(std::env::split_paths(&others)),
+    )?)
 }
 
 fn require_known(names: &[String], known: &BTreeMap<String, String>) -> Result<()> {

@@ -6,11 +6,23 @@ use anyhow::Result;
 use inflight_fingerprint as fingerprint;
 use inflight_report::recording::PEER;
 use std::path::{Path, PathBuf};
+use walkdir::{DirEntry, WalkDir};
 
 pub const FOLDER: &str = "scripts/peers";
 pub const REMEDIES: &str = "remedies";
-/// `NAME.py` writes `NAME.json`.
-pub const NAMES: [&str; 3] = [PEER, TRACES, REMEDIES];
+pub const CHECK: &str = "check";
+/// The recording's own scripts, and the code that they measure. `record.py` has the same list.
+pub const CHECK_FOLDERS: [&str; 3] =
+    ["crates/agent/src", "crates/races/src", "scripts/check"];
+pub const NAMES: [&str; 4] = [PEER, TRACES, REMEDIES, CHECK];
+
+/// The script that writes `NAME.json`.
+pub fn script(name: &str) -> String {
+    match name {
+        CHECK => "scripts/check/record.py".into(),
+        _ => format!("{FOLDER}/{name}.py"),
+    }
+}
 
 pub fn fingerprints(root: &Path) -> Result<Vec<(String, String)>> {
     let folder = root.join(FOLDER);
@@ -29,6 +41,21 @@ pub fn fingerprints(root: &Path) -> Result<Vec<(String, String)>> {
             let code = [folder.join("harness.py")].into_iter().chain(own).chain(lesson);
             all.push((name.into(), hash(code)?));
         }
+    }
+    if root.join(script(CHECK)).is_file() {
+        let sorted = |folder| WalkDir::new(root.join(folder)).sort_by_file_name();
+        let code = CHECK_FOLDERS
+            .into_iter()
+            .flat_map(sorted)
+            .flatten()
+            .map(DirEntry::into_path);
+        let code = code.filter(|path| {
+            path.extension().is_some_and(|end| end == "py" || end == "rs")
+        });
+        all.push((
+            CHECK.into(),
+            hash([folder.join("harness.py")].into_iter().chain(code))?,
+        ));
     }
     let examples = fingerprint::examples(root)?;
     let lessons = examples.iter().map(|name| lesson(name));

@@ -41,6 +41,10 @@ impl Project {
         }
         let cudarc = fingerprint::cudarc_version(&self.root);
         Some(match &recording.cudarc {
+            _ if name == scripts::CHECK => format!(
+                "one of {} changed since it was recorded",
+                scripts::CHECK_FOLDERS.join(", ")
+            ),
             _ if scripts::NAMES.contains(&name) => {
                 format!(
                     "{} or a lesson.py changed since it was recorded",

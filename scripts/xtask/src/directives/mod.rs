@@ -29,7 +29,7 @@ const UNRECORDED: &str = "<span class=\"unrecorded\">[not yet recorded]</span>";
 const ANSWER: &str = "<details class=\"answer\">";
 
 /// Text that begins like a directive of one of these names is a slip.
-const NAMES: [&str; 24] = [
+const NAMES: [&str; 25] = [
     "advice",
     "assume",
     "checkout",
@@ -42,6 +42,7 @@ const NAMES: [&str; 24] = [
     "lead",
     "lesson",
     "listing",
+    "output",
     "play",
     "predict",
     "pytorch",
@@ -290,6 +291,7 @@ impl<'a> Page<'a> {
             ("diagram", [name, caption]) => self.diagram(name, caption)?,
             ("lesson", [example]) => self.lesson(example)?,
             ("pytorch", [example]) => self.pytorch_lesson(example)?,
+            ("output", [example, name]) => self.output(example, name)?,
             ("checkout", []) => self.checkout(),
             ("run", [example]) => self.run(example)?,
             ("figure", [example, id, caption]) => self.chart(example, id, caption)?,

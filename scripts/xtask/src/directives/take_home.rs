@@ -34,11 +34,16 @@ impl Page<'_> {
         let file = format!("examples/{name}/lesson.py");
         let listing = self.listing(&file, None)?;
         self.download(format!("lessons/{name}.py"), self.read(&file)?);
-        let output = self.recording(PEER).and_then(|recording| {
+        Ok(format!("{listing}\n\n{}", self.output(PEER, name)?))
+    }
+
+    /// What a program printed when a script recorded it.
+    pub(super) fn output(&mut self, example: &str, name: &str) -> Result<String> {
+        let output = self.recording(example).and_then(|recording| {
             let output = recording
                 .outputs
                 .get(name)
-                .with_context(|| format!("{PEER} has no output of {file}"))?;
+                .with_context(|| format!("{example} has no output of {name}"))?;
             let provenance = html::provenance(&[Side::reference(recording)]);
             Ok(format!(
                 "<p class=\"provenance\">Its output. {provenance}</p>{}",
@@ -49,7 +54,7 @@ impl Page<'_> {
             Err(_) if self.excused => super::UNRECORDED.into(),
             output => output?,
         };
-        Ok(format!("{listing}\n\n<div class=\"printed\">{output}</div>"))
+        Ok(format!("<div class=\"printed\">{output}</div>"))
     }
 
     pub(super) fn checkout(&self) -> String {
