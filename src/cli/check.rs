@@ -2,7 +2,7 @@
 
 use super::book::BookOption;
 use super::children::end_with_this_process;
-use inflight_check::{self as check, Error, Session, Suppressions};
+use inflight_check::{self as check, Session, Suppressions};
 use inflight_harness::cli::console::warn;
 use inflight_harness::cli::execute::unwritable;
 use inflight_report::recording::file;
@@ -59,8 +59,7 @@ pub fn run(options: &CheckOptions) -> Result<u8, String> {
     let announce = |line: &str| warn(&printable(&format!("inflight check: {line}")));
     let report = match session.run(&mut command, cupti.as_deref(), announce) {
         Ok(report) => report,
-        Err(Error::Setup(cause)) => return Err(cause),
-        Err(Error::Start(error)) => {
+        Err(error) => {
             warn(&printable(&format!(
                 "error: cannot run {}: {error}.",
                 options.command[0].display()

@@ -197,6 +197,8 @@ test("a mistake gets its line and no verdict, and the last good picture stays", 
   assert.equal(await (await opened(`lab.html${link.encode("cpoy")}`)).lab.locator(".frame path[fill], .findings li").count(), 0);
   await editor.evaluate((input) => ((input.value = "cpu 1us\n".repeat(6000)), input.dispatchEvent(new Event("input"))));
   assert.match(await text(".mistake"), /limit is 5000 lines/);
+  await editor.fill("import torch");
+  assert.equal(await lab.locator(".mistake a").getAttribute("href"), "check.html");
   await editor.fill("");
   assert.match(await text(".summary"), /^No race/);
   assert.deepEqual(errors, []);

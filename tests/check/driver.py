@@ -81,8 +81,8 @@ def launch(name, on, *values, blocks=N // 256):
     call("cuLaunchKernel", function, blocks, 1, 1, 256, 1, 1, 0, on, pointers, 0)
 
 
-def cube(x, y, on, count=N, name="cube"):
-    launch(name, on, x, y, count, c_uint(1))
+def cube(x, y, on, count=N, name="cube", passes=1):
+    launch(name, on, x, y, count, c_uint(passes))
 
 
 HostFunction = ctypes.CFUNCTYPE(None, c_void_p)

@@ -4,6 +4,7 @@ import ctypes
 import faulthandler
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -122,6 +123,33 @@ def threads_share_pages():
     [thread.start() for thread in threads]
     [thread.join() for thread in threads]
     assert len(done) == 4
+
+
+def thread_for_each_job():
+    context, host, x = start(), pinned(), device()
+
+    def job():
+        call("cuCtxSetCurrent", context)
+        up(x, host, 2, 4)
+        sync(2)
+
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    for _ in range(4000):
+        thread = threading.Thread(target=job)
+        thread.start()
+        thread.join()
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 20_000
+
+
+def clears_the_temporary_folder():
+    sync(in_flight()[0])
+    shutil.rmtree(os.environ["INFLIGHT_CHECK_FOLDER"])
+    time.sleep(1.5)
+
+
+def interrupted_in_its_own_group():
+    os.setpgid(0, 0)
+    interrupted()
 
 
 def never_waits():

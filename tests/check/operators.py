@@ -9,7 +9,22 @@ import sys
 import warnings
 
 import torch
-from driver import BYTES, FIXED, N, device, down, join, launch, pinned, start, stream, sync, up
+from driver import (
+    BYTES,
+    FIXED,
+    N,
+    call,
+    device,
+    down,
+    join,
+    launch,
+    made,
+    pinned,
+    start,
+    stream,
+    sync,
+    up,
+)
 
 start()
 a, b = stream(), stream()
@@ -37,6 +52,8 @@ for name, kernel in {
     "neg.out": lambda _, out: run(out),
     "index_select": lambda *_: run(empty()),
     "_foreach_neg_": lambda _: run(),
+    "__rshift__.Scalar": lambda *_: run(empty()),
+    "split_with_sizes_copy.out": lambda *_, out: run(),
 }.items():
     kernels.impl(name, kernel, "CPU")
 x = empty()
@@ -101,10 +118,37 @@ def block_reused():
     tensor(device()).neg()  # 2
 
 
+def shifts_only_read():
+    """overwritten_in_use"""
+    x >> 1  # 1
+    switch()
+    x >> 2 if FIXED else x.fill_(0)  # 2
+
+
+def list_given_as_out():
+    """missing_wait"""
+    y = empty()
+    torch.split_with_sizes_copy(x, [N], out=[y])  # 1
+    switch()
+    (x if FIXED else y).neg()  # 2
+
+
+def long_capture():
+    """missing_wait"""
+    call("cuStreamBeginCapture_v2", a, 0)
+    for _ in range(5000):
+        run()
+    x.fill_(1)
+    graph = ctypes.c_size_t()
+    call("cuStreamEndCapture", a, ctypes.byref(graph))
+    call("cuGraphLaunch", made("cuGraphInstantiateWithFlags", graph, 0), a)  # 1
+    down(pinned(), x.data_ptr(), a if FIXED else b)  # 2
+
+
 def table_of_a_gather():
     """overwritten_in_use"""
     x.index_select(0, torch.tensor([1]))  # 1
-    up(x.data_ptr() + (64 if FIXED else 0), pinned(), b, 64 if FIXED else BYTES)  # 2
+    up(x.data_ptr(), pinned(), b, 64 if FIXED else BYTES)  # 2
 
 
 def workers_of_a_parallel_operator():

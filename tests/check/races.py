@@ -33,7 +33,9 @@ from driver import (
     up,
 )
 
-CONTEXT = start()
+# A library with C++ kernels would have brought it.
+ctypes.CDLL("libstdc++.so.6")
+start()
 a, b, host, x, y = stream(), stream(), pinned(), device(), device()
 libc = ctypes.CDLL(None)
 
@@ -253,6 +255,38 @@ def chunks_by_offset():
         launch("_Z5shiftPfi", on, x, c_uint(index * N // 2), blocks=N // 512)
         down(pinned(), x + index * half, on, half)  # 1
     call("cuMemsetD8Async", x + half, 0, half, b if FIXED else a)  # 2
+
+
+def chunks_by_index():
+    """overwritten_in_use"""
+    half = BYTES // 2
+    for index, on in enumerate((a, b)):
+        up(x + index * half, host, on, half)
+        cube(x, x, on, N // 2, name="_Z4cubePfS_mj", passes=index)
+    cube(y, y, a)  # 1
+    cube(y, y, a if FIXED else b)  # 2
+    call("cuCtxSynchronize")
+
+
+def graph_on_two_streams():
+    """missing_wait"""
+    call("cuStreamBeginCapture_v2", a, 0)
+    up(x, host, a)
+    graph = c_size_t()
+    call("cuStreamEndCapture", a, byref(graph))
+    executable = made("cuGraphInstantiateWithFlags", graph, 0)
+    call("cuGraphLaunch", executable, a)
+    call("cuGraphLaunch", executable, b)  # 1
+    down(pinned(), x, b if FIXED else a)  # 2
+
+
+def seed_set_before_a_capture():
+    """overwritten_in_use"""
+    name = "_ZN2at6native4cubeINS0_11FillFunctorIlEEEE" if FIXED else "cube"
+    cube(x, y, a, 1, name=name)  # 1
+    call("cuStreamBeginCapture_v2", a, 0)
+    call("cuStreamEndCapture", a, byref(c_size_t()))
+    up(y, host, b, 8)  # 2
 
 
 def cupy_views():

@@ -27,6 +27,14 @@ test("sizes and times have their values", () => {
   assert.deepEqual(times, [5e4, 5e4, 2e6, 1e8]);
 });
 
+test("Python is sent to the checker, and an outline that mentions it is not", () => {
+  for (const python of ["import torch", "\ufeffx = 1\r\nwith torch.cuda.stream(s):", "y = x.to(d, non_blocking=True)", "main.wait_stream(side)", `${"x\n".repeat(6000)}def f():`]) {
+    assert.throws(() => language.parse(python), /looks like Python.*inflight check -- python/, python.slice(0, 40));
+  }
+  assert.equal(language.parse("cpu 1ms # torch.cuda.synchronize()").steps.length, 1);
+  assert.throws(() => language.parse("cpu 1ms # torch.cuda.synchronize()\ncpuu 1ms"), /Line 2/);
+});
+
 test("the way that it was typed makes no difference", () => {
   for (let seed = 0; seed < 200; seed++) {
     const clean = randomProgram(seed, { steps: 20, sizes: 2 });

@@ -90,6 +90,7 @@ class StreamLab extends HTMLElement {
       this.mistake = error;
     }
     parts.mistake.textContent = this.mistake?.message ?? "";
+    if (this.mistake?.isPython) parts.mistake.append(Dom.html("br"), Dom.html("a", { href: "check.html" }, "Check your own program"));
     for (const part of [shelf.said, parts.findings, parts.goals]) part.replaceChildren();
     // Not `disabled`, which would drop the keyboard's focus.
     [parts.undo.ariaDisabled, parts.redo.ariaDisabled] = [editor.history.past, editor.history.future].map(({ length }) => String(length === 0));

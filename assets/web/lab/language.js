@@ -166,8 +166,22 @@ const LabLanguage = (() => {
     }
   }
 
+  /** A line that no outline has, outside its comments. */
+  const PYTHON = /^[ \t]*(import \w|from [\w.]+ import |def \w+\(|with [^#\n]*:|[^#\n]*(\btorch\.\w|\.cuda\(|non_blocking=|\.(wait|record)_stream\())/m;
+
   /** Throws a `Mistake`. @param {string} source @returns {Program} */
   function parse(source) {
+    try {
+      return parseOutline(source);
+    } catch (error) {
+      if (!(error instanceof Mistake && PYTHON.test(source.slice(0, LIMITS.characters)))) throw error;
+      const advice = "To find the races in Python, run it with: inflight check -- python train.py";
+      throw Object.assign(new Mistake(0, "This looks like Python, and the lab reads only outlines in its own language.", advice), { isPython: true });
+    }
+  }
+
+  /** @param {string} source @returns {Program} */
+  function parseOutline(source) {
     if (source.length > LIMITS.characters) {
       throw new Mistake(0, "The program is too large.", `The limit is ${LIMITS.characters / 1024} KiB.`);
     }

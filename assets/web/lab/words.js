@@ -36,6 +36,8 @@ const LabWords = (() => {
 
   /** A mistake in a program. Line 0 is the program as a whole. */
   class Mistake extends Error {
+    isPython = false;
+
     /** @param {number} line @param {string} cause @param {string} suggestion */
     constructor(line, cause, suggestion) {
       super(`${line ? `Line ${line}: ` : ""}${cause} ${suggestion}`);

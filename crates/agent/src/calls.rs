@@ -73,8 +73,8 @@ pub enum GraphCall {
     AddNode,
     EditNode,
     Destroy,
-    /// Its destruction, or an edit after which its accesses are unknown.
-    ForgetExecutable,
+    EditExecutable,
+    DestroyExecutable,
 }
 
 #[derive(Clone, Copy)]
@@ -154,7 +154,9 @@ fn kind(name: &str) -> Option<Kind> {
 
         "cuMemAlloc_v2" => memory(MemoryCall::Allocate(Device)),
         "cuMemAllocManaged" => memory(MemoryCall::Allocate(Managed)),
-        "cuMemHostAlloc" | "cuMemAllocHost_v2" => memory(MemoryCall::Allocate(Pinned)),
+        "cuMemHostAlloc" | "cuMemHostAlloc_v2" | "cuMemAllocHost_v2" => {
+            memory(MemoryCall::Allocate(Pinned))
+        }
         "cuMemAllocPitch_v2" => memory(MemoryCall::AllocateRows),
         "cuMemAllocAsync" => memory(MemoryCall::AllocateOnStream(2)),
         "cuMemAllocFromPoolAsync" => memory(MemoryCall::AllocateOnStream(3)),
@@ -170,14 +172,13 @@ fn kind(name: &str) -> Option<Kind> {
         "cuGraphClone" => graph(GraphCall::Clone),
         "cuGraphLaunch" => graph(GraphCall::Launch),
         "cuGraphDestroy" => graph(GraphCall::Destroy),
-        "cuGraphExecDestroy" | "cuGraphNodeSetEnabled" => {
-            graph(GraphCall::ForgetExecutable)
-        }
+        "cuGraphExecDestroy" => graph(GraphCall::DestroyExecutable),
+        "cuGraphNodeSetEnabled" => graph(GraphCall::EditExecutable),
         _ if name.starts_with("cuStreamBeginCapture") => graph(GraphCall::BeginCapture),
         _ if name.starts_with("cuGraphInstantiate") => graph(GraphCall::Instantiate),
         _ if name.starts_with("cuGraphExecUpdate") => graph(GraphCall::Update),
         _ if name.starts_with("cuGraphExec") && name.contains("NodeSet") => {
-            graph(GraphCall::ForgetExecutable)
+            graph(GraphCall::EditExecutable)
         }
         _ if name.starts_with("cuGraphAdd") && name.contains("Node") => {
             graph(GraphCall::AddNode)

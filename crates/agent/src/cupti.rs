@@ -4,8 +4,9 @@ use crate::calls::Call;
 use crate::fields::Fields;
 use crate::follow::{self, Invocation};
 use crate::libc::{self, Library};
-use crate::search;
 use crate::state::{self, Inside};
+use crate::{driver, search};
+use inflight_races::log::Tally;
 use std::ffi::{CStr, CString, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
@@ -95,6 +96,14 @@ impl Cupti {
         );
         let &first =
             enabled.first().ok_or("its CUPTI would not report the driver's calls")?;
+        let knows_new_wait =
+            calls.iter().flatten().any(|call| call.name == "cuCtxSynchronize_v2");
+        if driver::has_new_wait()
+            && !knows_new_wait
+            && !libc::is_loaded(c"libcudart.so.12")
+        {
+            state::with(|agent| agent.tally(Tally::UnseenWaits));
+        }
         enable(RESOURCE, CONTEXT_DESTROY_STARTING);
         enable(RESOURCE, MODULE_UNLOAD_STARTING);
         let enabled =

@@ -11,6 +11,7 @@ pub type Parameters = Vec<(usize, usize)>;
 pub type HostFunction = extern "C" fn(usize);
 
 struct Driver {
+    has_new_wait: bool,
     parameter_info: [Option<ParameterInfo>; 2],
     pointer_attributes:
         Option<unsafe extern "C" fn(u32, &u32, &*mut u32, usize) -> Status>,
@@ -31,6 +32,7 @@ fn driver() -> &'static Driver {
     // SAFETY: the types are those of cuda.h.
     let driver = unsafe {
         Driver {
+            has_new_wait: cuda.address(c"cuCtxSynchronize_v2").is_some(),
             parameter_info: [c"cuFuncGetParamInfo", c"cuKernelGetParamInfo"]
                 .map(|name| cuda.function(name)),
             pointer_attributes: cuda.function(c"cuPointerGetAttributes"),
@@ -42,21 +44,33 @@ fn driver() -> &'static Driver {
     DRIVER.get_or_init(|| driver)
 }
 
-/// `None` before CUDA 12.4. A launch takes a function or a
+/// `None` if the driver cannot say, as before CUDA 12.4. A launch takes a function or a
 /// kernel, and each has its own query.
 pub fn parameters(function: usize) -> Option<Parameters> {
-    let ask = |query: ParameterInfo| {
-        let nth = |index| {
+    const PAST_THE_LAST: Status = 1;
+    let ask = |query: Option<ParameterInfo>| {
+        let mut all = Vec::new();
+        loop {
             let (mut offset, mut size) = (0, 0);
             // SAFETY: the driver checks the handle and the index, and fills the two places.
-            (unsafe { query(function, index, &mut offset, &mut size) } == 0)
-                .then_some((offset, size))
-        };
-        Vec::from_iter((0..).map_while(nth))
+            match unsafe { query?(function, all.len(), &mut offset, &mut size) } {
+                0 => all.push((offset, size)),
+                status => {
+                    return (status == PAST_THE_LAST || !all.is_empty()).then_some(all);
+                }
+            }
+        }
     };
     let [of_function, of_kernel] = driver().parameter_info;
-    let all = ask(of_function?);
-    Some(if all.is_empty() { ask(of_kernel?) } else { all })
+    match ask(of_function) {
+        Some(all) if !all.is_empty() => Some(all),
+        none => ask(of_kernel).or(none),
+    }
+}
+
+/// Whether the runtime of CUDA 13 could wait for the device through a function that CUPTI 12 lacks.
+pub fn has_new_wait() -> bool {
+    driver().has_new_wait
 }
 
 pub enum MemoryType {

@@ -42,6 +42,7 @@ pub fn faulted(address: usize, context: &mut Context) -> bool {
         return false;
     } else if state::holds_lock() {
         // A call's arguments lie on such a page, or one of the program's handlers has touched it.
+        state::PAGE_WAS_FORCED.store(true, SeqCst);
         return pages::set_protection(&memory::pages_around(&byte), PROT_READ_WRITE);
     }
     let mut is_ours = false;

@@ -31,6 +31,12 @@ fn key(conflict: &Conflict<Source>) -> Key {
     )
 }
 
+/// An access to some part of a buffer is sure to meet only an access to all of it.
+fn surely_meet(one: &Access<Source>, other: &Access<Source>) -> bool {
+    let covers = other.region.bounds().len() > 1 && other.region.covers(&one.region);
+    !one.origin.is_partial || !other.origin.is_partial && covers
+}
+
 fn side(access: &Access<Source>, stream: Option<StreamName>) -> Side {
     let Source { origin, replay, is_new_tensor, .. } = &access.origin;
     let stack = replay.as_ref().unwrap_or(&origin.stack);
@@ -105,7 +111,8 @@ impl Findings {
             } else {
                 self.log.tally(Tally::UndecidedPairs, count);
             }
-        } else if conflict.first.origin.is_partial && conflict.second.origin.is_partial
+        } else if !surely_meet(&conflict.first, &conflict.second)
+            || !surely_meet(&conflict.second, &conflict.first)
         {
             self.log.tally(Tally::UndecidedPairs, count);
         } else {

@@ -3,16 +3,43 @@
 
 use crate::libc::{self, PAGE};
 use std::alloc::{GlobalAlloc, Layout};
-use std::sync::{Mutex, PoisonError};
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 const LARGEST: usize = 1 << 16;
 const SLAB: usize = 4 * LARGEST;
 
 /// For each power of two, its first free block. A free block holds the address of the next.
-struct Heap(Mutex<[usize; LARGEST.ilog2() as usize + 1]>);
+type Lists = [usize; LARGEST.ilog2() as usize + 1];
+
+static LISTS: Mutex<Lists> = Mutex::new([0; _]);
+
+thread_local!(static HOLDS_LOCK: Cell<bool> = const { Cell::new(false) });
+
+pub struct Locked(ManuallyDrop<MutexGuard<'static, Lists>>);
+
+pub fn lock() -> Locked {
+    HOLDS_LOCK.set(true);
+    Locked(ManuallyDrop::new(LISTS.lock().unwrap_or_else(PoisonError::into_inner)))
+}
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        // SAFETY: it is not used again. The flag must outlast it.
+        unsafe { ManuallyDrop::drop(&mut self.0) };
+        HOLDS_LOCK.set(false);
+    }
+}
+
+pub fn holds_lock() -> bool {
+    HOLDS_LOCK.get()
+}
+
+struct Heap;
 
 #[cfg_attr(not(test), global_allocator)]
-static HEAP: Heap = Heap(Mutex::new([0; _]));
+static HEAP: Heap = Heap;
 
 fn block_size(layout: Layout) -> usize {
     layout.size().max(layout.align()).max(16).next_power_of_two()
@@ -28,8 +55,8 @@ unsafe impl GlobalAlloc for Heap {
         } else if size > LARGEST {
             return libc::map_pages(layout.size()).unwrap_or(0) as *mut u8;
         }
-        let mut lists = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let first = &mut lists[size.ilog2() as usize];
+        let mut lists = lock();
+        let first = &mut lists.0[size.ilog2() as usize];
         if *first == 0 {
             let Some(slab) = libc::map_pages(SLAB) else { return std::ptr::null_mut() };
             for block in (slab..slab + SLAB - size).step_by(size) {
@@ -49,8 +76,9 @@ unsafe impl GlobalAlloc for Heap {
             unsafe { libc::munmap(block as usize, layout.size()) };
             return;
         }
-        let mut lists = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let next = std::mem::replace(&mut lists[size.ilog2() as usize], block as usize);
+        let mut lists = lock();
+        let next =
+            std::mem::replace(&mut lists.0[size.ilog2() as usize], block as usize);
         // SAFETY: the caller has given the block back.
         unsafe { *block.cast() = next };
     }

@@ -49,6 +49,7 @@ extern "C" fn on_load() {
         );
         let _ = std::fs::File::create_new(Path::new(&folder).join(LOADED));
         cupti::check_at_exit();
+        state::follow_forks();
     });
 }
 
@@ -57,6 +58,7 @@ fn start() -> Result<(), String> {
         return Err("LD_PRELOAD was changed on the way to it, and the check needs that variable".into());
     }
     python::find();
+    kernels::signature::find_demangler();
     signals::install();
     cupti::subscribe()?;
     torch::attach();

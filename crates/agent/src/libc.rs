@@ -12,7 +12,6 @@ const MAP_PRIVATE_ANONYMOUS: c_int = 0x22;
 pub const RTLD_LAZY: c_int = 1;
 pub const RTLD_NOLOAD: c_int = 4;
 const RTLD_NEXT: usize = usize::MAX;
-const RTLD_DL_LINKMAP: c_int = 2;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -21,11 +20,27 @@ pub struct IoVec {
     pub bytes: usize,
 }
 
+/// The start of `dl_phdr_info`.
 #[repr(C)]
-struct LinkMap {
+struct Module {
     bias: usize,
     name: *const c_char,
+    segments: *const Segment,
+    count: u16,
 }
+
+#[repr(C)]
+struct Segment {
+    kind: u32,
+    _flags: u32,
+    _offset: usize,
+    address: usize,
+    _physical: [usize; 2],
+    bytes: usize,
+    _alignment: usize,
+}
+
+type Visit<'a> = &'a mut dyn FnMut(&Module) -> bool;
 
 unsafe extern "C" {
     pub fn mmap(
@@ -60,11 +75,9 @@ unsafe extern "C" {
     ) -> isize;
     fn dlopen(name: *const c_char, flags: c_int) -> usize;
     fn dlsym(library: usize, name: *const c_char) -> usize;
-    fn dladdr1(
-        address: usize,
-        info: &mut [usize; 4],
-        map: &mut *const LinkMap,
-        flags: c_int,
+    fn dl_iterate_phdr(
+        visit: extern "C" fn(&Module, usize, *mut c_void) -> c_int,
+        data: *mut c_void,
     ) -> c_int;
 }
 
@@ -160,16 +173,44 @@ impl Next {
     }
 }
 
+/// Unlike `dladdr` and `dlopen`, this does not wait for another thread's library constructors.
+fn any_module(mut visit: Visit) -> bool {
+    extern "C" fn each(module: &Module, _size: usize, visit: *mut c_void) -> c_int {
+        // SAFETY: it is the closure below, which outlasts the walk.
+        unsafe { (*visit.cast::<Visit>())(module) }.into()
+    }
+    // SAFETY: it passes the pointer to `each`, and keeps neither.
+    unsafe { dl_iterate_phdr(each, (&raw mut visit).cast()) != 0 }
+}
+
+pub fn is_loaded(name: &CStr) -> bool {
+    // SAFETY: the loader's names end in NUL.
+    any_module(&mut |module| unsafe { bytes(module.name) }.ends_with(name.to_bytes()))
+}
+
 /// The file that holds this code, which is empty for the program itself, and its address in there.
 pub fn module_of(address: usize) -> Option<(String, usize)> {
-    let mut map = std::ptr::null();
-    // SAFETY: it fills the two places, and the loader's entry lasts while code in it is running.
-    unsafe {
-        let map = (dladdr1(address, &mut [0; 4], &mut map, RTLD_DL_LINKMAP) != 0)
-            .then_some(map)?
-            .as_ref()?;
-        Some((text(map.name), address.wrapping_sub(map.bias)))
-    }
+    const LOAD: u32 = 1;
+    let mut found = None;
+    any_module(&mut |module| {
+        // SAFETY: the loader gives that many segments, and a name that ends in NUL.
+        let (segments, name) = unsafe {
+            (
+                std::slice::from_raw_parts(module.segments, module.count.into()),
+                bytes(module.name),
+            )
+        };
+        let within = address.wrapping_sub(module.bias);
+        let holds = |one: &Segment| {
+            one.kind == LOAD && within.wrapping_sub(one.address) < one.bytes
+        };
+        found = segments
+            .iter()
+            .any(holds)
+            .then(|| (String::from_utf8_lossy(name).into(), within));
+        found.is_some()
+    });
+    found
 }
 
 /// # Safety

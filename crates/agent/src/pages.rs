@@ -297,7 +297,11 @@ impl Pages {
         self.remove(|_| true);
     }
 
-    /// For a forked child. It allocates nothing.
+    pub fn protect_all(&mut self) {
+        self.protect_if_watched(0..usize::MAX);
+    }
+
+    /// For a forked child. It allocates nothing, since the heap is locked.
     pub fn unprotect_all(&self) {
         for Watch { pages, .. } in
             self.watches.iter().filter(|watch| !watch.pages.is_empty())
@@ -374,7 +378,7 @@ impl Pages {
 }
 
 pub fn set_protection(pages: &Range<usize>, protection: i32) -> bool {
-    // SAFETY: these are pinned pages, which were readable and writable. `faults` and `system_calls`
-    // let every access to them through.
+    // SAFETY: no memory of the agent's is on these pages. The program's accesses to them are let
+    // through by `faults` and `system_calls`, but for the system calls that docs/check.md names.
     unsafe { libc::mprotect(pages.start, pages.len(), protection) == 0 }
 }

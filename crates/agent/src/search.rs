@@ -84,10 +84,9 @@ pub fn cupti() -> Vec<PathBuf> {
         .iter()
         .filter(|file| name_starts(file, "libcudart"))
         .filter_map(|file| file.parent());
-    let mut beside = Vec::from_iter(runtimes.map(PathBuf::from).chain(
+    let beside = Vec::from_iter(runtimes.map(PathBuf::from).chain(
         distinct(sites.map(PathBuf::from)).iter().flat_map(|site| folders_in(site)),
     ));
-    beside.extend(list("LD_LIBRARY_PATH"));
 
     let named = ["CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"]
         .into_iter()
@@ -99,13 +98,18 @@ pub fn cupti() -> Vec<PathBuf> {
         .into_iter()
         .chain(["/opt/cuda".into()]);
     let roots = distinct(named.chain(programs).chain(home).chain(toolkits));
-    let folders =
-        beside.into_iter().chain(roots.iter().flat_map(|root| folders_in(root)));
-    let folders = distinct(folders.chain(["/usr/lib/x86_64-linux-gnu".into()]));
-    let versions = folders.iter().flat_map(|folder| {
-        ["libcupti.so.13", "libcupti.so.12"].map(|name| folder.join(name))
-    });
-    distinct(versions.filter_map(|path| path.canonicalize().ok()))
+    let folders = list("LD_LIBRARY_PATH")
+        .into_iter()
+        .chain(roots.iter().flat_map(|root| folders_in(root)));
+    let installed = distinct(folders.chain(["/usr/lib/x86_64-linux-gnu".into()]));
+    // The newest first, since an older one does not report a newer runtime's calls.
+    let versions = |folders: Vec<PathBuf>| {
+        ["libcupti.so.13", "libcupti.so.12"]
+            .map(|name| Vec::from_iter(folders.iter().map(|folder| folder.join(name))))
+            .concat()
+    };
+    let all = [beside, installed].into_iter().flat_map(versions);
+    distinct(all.filter_map(|path| path.canonicalize().ok()))
 }
 
 fn distinct(all: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {

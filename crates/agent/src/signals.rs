@@ -24,9 +24,12 @@ const SA_RESETHAND: u32 = 0x8000_0000;
 /// Every signal is in the first word.
 type Mask = [u64; 16];
 
-fn bit(signal: c_int) -> u64 {
+const fn bit(signal: c_int) -> u64 {
     1 << (signal - 1)
 }
+
+/// A fault that is blocked kills the process, so these are taken out of every mask.
+const OURS: u64 = bit(SIGSEGV) | bit(SIGTRAP);
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -86,16 +89,8 @@ static STORED: [Stored; 2] = [const {
 static OWNER: AtomicI32 = AtomicI32::new(0);
 
 static SIGACTION: Next = Next::new("sigaction\0");
-static SIGNAL: Next = Next::new("signal\0");
-static SYSV_SIGNAL: Next = Next::new("__sysv_signal\0");
 static PTHREAD_SIGMASK: Next = Next::new("pthread_sigmask\0");
 static SIGPROCMASK: Next = Next::new("sigprocmask\0");
-
-pub fn resolve() {
-    [&SIGACTION, &SIGNAL, &SYSV_SIGNAL, &PTHREAD_SIGMASK, &SIGPROCMASK]
-        .into_iter()
-        .for_each(Next::resolve);
-}
 
 fn stored(signal: c_int) -> Option<&'static Stored> {
     let index = SIGNALS.iter().position(|&ours| ours == signal)?;
@@ -114,21 +109,26 @@ unsafe fn real_sigaction(signal: c_int, new: *const Action, old: *mut Action) ->
     }
 }
 
-pub fn install() {
-    // It needs the alternate stack only so as to pass on a stack overflow.
-    let flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+/// Returns the action that was installed. Ours runs on whichever stack the program's would.
+fn put_first(signal: c_int, theirs: &Action) -> Action {
+    let flags = SA_SIGINFO | SA_RESTART | theirs.flags & SA_ONSTACK;
     let ours = Action {
         handler: handle as *const () as usize,
         mask: [u64::MAX; 16],
         flags,
         restorer: 0,
     };
+    let mut was = DEFAULT;
+    // SAFETY: the handler has the type that SA_SIGINFO asks for.
+    unsafe { real_sigaction(signal, &ours, &mut was) };
+    was
+}
+
+pub fn install() {
     OWNER.store(libc::getpid(), SeqCst);
     for (signal, stored) in SIGNALS.into_iter().zip(&STORED) {
-        let mut theirs = DEFAULT;
-        // SAFETY: the handler has the type that SA_SIGINFO asks for.
-        unsafe { real_sigaction(signal, &ours, &mut theirs) };
-        stored.set(theirs);
+        stored.set(put_first(signal, &DEFAULT));
+        put_first(signal, &stored.get());
     }
 }
 
@@ -197,59 +197,66 @@ unsafe extern "C" fn sigaction(
 ) -> c_int {
     // SAFETY: the caller's promise. `new` is read first, since both may be one place.
     unsafe {
+        let mut new = new.as_ref().copied();
         let Some(stored) = stored(signal) else {
-            return real_sigaction(signal, new, old);
+            new.iter_mut().for_each(|new| new.mask[0] &= !OURS);
+            return real_sigaction(signal, new.as_ref().map_or(null(), |new| new), old);
         };
-        let was = stored.get();
-        new.as_ref().inspect(|&&new| stored.set(new));
         if let Some(old) = old.as_mut() {
-            *old = was;
+            *old = stored.get();
+        }
+        if let Some(new) = new {
+            stored.set(new);
+            put_first(signal, &new);
         }
     }
     0
 }
 
-/// # Safety
-/// As for glibc's `signal`.
-unsafe fn set_handler(next: &Next, signal: c_int, handler: usize, flags: u32) -> usize {
-    let Some(stored) = stored(signal) else {
-        // SAFETY: that is its type, and the rest is the caller's promise.
-        return unsafe {
-            next.get::<unsafe extern "C" fn(c_int, usize) -> usize>()(signal, handler)
-        };
+/// glibc's many names for `signal`, each with the flags that it implies.
+macro_rules! handler_setters {
+    ($($name:ident: $flags:expr,)*) => {
+        $(mod $name {
+            use super::*;
+
+            pub static NEXT: Next = Next::new(concat!(stringify!($name), "\0"));
+
+            #[cfg_attr(not(test), unsafe(no_mangle))]
+            unsafe extern "C" fn $name(number: c_int, handler: usize) -> usize {
+                let (new, mut old) = (Action { handler, flags: $flags, ..DEFAULT }, DEFAULT);
+                // SAFETY: that is its type, and the handler is the program's own.
+                unsafe {
+                    if stored(number).is_none() {
+                        return NEXT.get::<unsafe extern "C" fn(c_int, usize) -> usize>()(number, handler);
+                    }
+                    sigaction(number, &new, &mut old);
+                }
+                old.handler
+            }
+        })*
+
+        pub fn resolve() {
+            [&SIGACTION, &PTHREAD_SIGMASK, &SIGPROCMASK, $(&$name::NEXT),*].into_iter().for_each(Next::resolve);
+        }
     };
-    let was = stored.get().handler;
-    stored.set(Action { handler, flags, ..DEFAULT });
-    was
 }
 
-/// # Safety
-/// As for glibc's.
-#[cfg_attr(not(test), unsafe(no_mangle))]
-unsafe extern "C" fn signal(signal: c_int, handler: usize) -> usize {
-    // SAFETY: the caller's promise.
-    unsafe { set_handler(&SIGNAL, signal, handler, SA_RESTART) }
-}
-
-/// # Safety
-/// As for glibc's, which is what `signal` means in strict C.
-#[cfg_attr(not(test), unsafe(no_mangle))]
-unsafe extern "C" fn __sysv_signal(signal: c_int, handler: usize) -> usize {
-    // SAFETY: the caller's promise.
-    unsafe { set_handler(&SYSV_SIGNAL, signal, handler, SA_RESETHAND | SA_NODEFER) }
+handler_setters! {
+    signal: SA_RESTART,
+    bsd_signal: SA_RESTART,
+    sysv_signal: SA_RESETHAND | SA_NODEFER,
+    __sysv_signal: SA_RESETHAND | SA_NODEFER,
 }
 
 type SetMask = unsafe extern "C" fn(c_int, *const Mask, *mut Mask) -> c_int;
 
-/// Thread pools block every signal, and a fault that is blocked kills the process.
-///
 /// # Safety
 /// As for glibc's `sigprocmask`.
 unsafe fn set_mask(next: &Next, how: c_int, new: *const Mask, old: *mut Mask) -> c_int {
     // SAFETY: the caller's promise.
     let mut new = unsafe { new.as_ref() }.copied();
     if let Some(new) = new.as_mut().filter(|_| how != SIG_UNBLOCK) {
-        new[0] &= !(bit(SIGSEGV) | bit(SIGTRAP));
+        new[0] &= !OURS;
     }
     // SAFETY: that is its type, and the rest is the caller's promise.
     unsafe { next.get::<SetMask>()(how, new.as_ref().map_or(null(), |new| new), old) }

@@ -9,7 +9,7 @@ use crate::log::Log;
 use crate::memory::Memory;
 use crate::origin::{Origin, Source};
 use crate::pages::Pages;
-use crate::{libc, signals};
+use crate::{heap, libc, signals};
 use inflight_races::log::{Action, Record, Tally};
 use inflight_races::{
     Access, Checker, Clock, Conflict, Graph, Mode, Region, Stream, Work,
@@ -36,14 +36,18 @@ pub struct Agent {
     pub host_accesses: u64,
 }
 
+type Locks = (MutexGuard<'static, Agent>, heap::Locked);
+
 static AGENT: OnceLock<Mutex<Agent>> = OnceLock::new();
+/// Whether a fault has opened a page without the lock.
+pub static PAGE_WAS_FORCED: AtomicBool = AtomicBool::new(false);
 static IS_CHECKING: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
     static HOLDS_LOCK: Cell<bool> = const { Cell::new(false) };
     /// Kept from before a fork until after it.
-    static FORKING: Cell<Option<ManuallyDrop<MutexGuard<'static, Agent>>>> = const { Cell::new(None) };
+    static FORKING: Cell<Option<ManuallyDrop<Locks>>> = const { Cell::new(None) };
 }
 
 /// While it lasts, this thread's CUDA calls and system calls are the agent's own, or those of a
@@ -88,7 +92,6 @@ pub fn start(log: Log) -> bool {
     };
     let is_first = AGENT.set(Mutex::new(agent)).is_ok();
     if is_first {
-        libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(in_child));
         IS_CHECKING.store(true, Relaxed);
     }
     is_first
@@ -106,13 +109,19 @@ fn lock() -> MutexGuard<'static, Agent> {
 pub fn with<R>(work: impl FnOnce(&mut Agent) -> R) -> R {
     let _inside = Inside::enter();
     HOLDS_LOCK.set(true);
-    let result = work(&mut lock());
+    let mut agent = lock();
+    let result = work(&mut agent);
+    if PAGE_WAS_FORCED.load(Relaxed) && PAGE_WAS_FORCED.swap(false, Relaxed) {
+        agent.pages.protect_all();
+    }
+    drop(agent);
     HOLDS_LOCK.set(false);
     result
 }
 
+/// Whether a signal has interrupted this thread where it cannot call `with`.
 pub fn holds_lock() -> bool {
-    HOLDS_LOCK.get()
+    HOLDS_LOCK.get() || heap::holds_lock()
 }
 
 /// Ends the check of this process, which runs on.
@@ -125,19 +134,25 @@ pub fn fail(why: &str) {
     }
 }
 
+/// The earliest handlers are the last to run before a fork. So the program's own, which may wait for
+/// a thread that is in a CUDA call, have finished when these take the locks.
+pub fn follow_forks() {
+    libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(in_child));
+}
+
 extern "C" fn before_fork() {
     if let Some(inside) = Inside::if_checking() {
         std::mem::forget(inside);
         HOLDS_LOCK.set(true);
-        FORKING.set(Some(ManuallyDrop::new(lock())));
+        FORKING.set(Some(ManuallyDrop::new((lock(), heap::lock()))));
     }
 }
 
 fn end_fork(work: impl FnOnce(&Agent)) {
-    if let Some(agent) = FORKING.take() {
-        let agent: MutexGuard<Agent> = ManuallyDrop::into_inner(agent);
-        work(&agent);
-        drop(agent);
+    if let Some(locks) = FORKING.take() {
+        let locks = ManuallyDrop::into_inner(locks);
+        work(&locks.0);
+        drop(locks);
         HOLDS_LOCK.set(false);
         IS_INSIDE.set(false);
     }
@@ -148,7 +163,6 @@ extern "C" fn after_fork() {
 }
 
 /// A child of a process that has started CUDA cannot use it, so the agent gets out of its way.
-/// Nothing here may allocate: another thread may have held the heap's lock.
 extern "C" fn in_child() {
     IS_CHECKING.store(false, Relaxed);
     end_fork(|agent| agent.pages.unprotect_all());
@@ -184,7 +198,9 @@ impl Agent {
         {
             self.findings.judge(conflict);
         }
-        let forgotten = self.checker.take_forgotten();
+        let abandoned =
+            self.checker.abandoned().inspect(|abandoned| self.learn(abandoned));
+        let forgotten = self.checker.take_forgotten() + u64::from(abandoned.is_some());
         if forgotten > 0 {
             self.findings.log.tally(Tally::ForgottenAccesses, forgotten);
         }

@@ -13,6 +13,7 @@ use inflight_races::{Mode, Region};
 
 /// Linux's limit on the buffers of one call.
 const MOST_BUFFERS: usize = 1024;
+const MESSAGE_BYTES: usize = 56;
 
 #[derive(Clone, Copy)]
 enum Buffers {
@@ -25,28 +26,50 @@ enum Buffers {
     Message(usize),
 }
 
+fn at(address: usize) -> Fields {
+    // SAFETY: the program gave this pointer for the kernel to read.
+    unsafe { Fields::at(address) }
+}
+
 impl Buffers {
-    fn each(self) -> impl Iterator<Item = IoVec> {
-        // SAFETY: the program gave these pointers for the kernel to read.
-        let at = |address| unsafe { Fields::at(address) };
-        let (one, (list, count)) = match self {
-            Self::One(start, bytes) => (Some(IoVec { start, bytes }), (0, 0)),
-            Self::Items(start, size, count) => {
-                (Some(IoVec { start, bytes: size.saturating_mul(count) }), (0, 0))
+    /// Its array of `iovec`, and that array's length.
+    fn list(self) -> (usize, usize) {
+        let (list, count) = match self {
+            Self::Many(list, count) => (list, count as u32 as usize),
+            Self::Message(header) if header != 0 => {
+                (at(header).word(2), at(header).word(3))
             }
-            Self::Many(list, count) => (None, (list, count as u32 as usize)),
-            Self::Message(0) => (None, (0, 0)),
-            Self::Message(header) => (None, (at(header).word(2), at(header).word(3))),
+            _ => (0, 0),
         };
-        let count = if list == 0 || count > MOST_BUFFERS { 0 } else { count };
+        (list, if list == 0 || count > MOST_BUFFERS { 0 } else { count })
+    }
+
+    fn each(self) -> impl Iterator<Item = IoVec> {
+        let one = match self {
+            Self::One(start, bytes) => Some(IoVec { start, bytes }),
+            Self::Items(start, size, count) => {
+                Some(IoVec { start, bytes: size.saturating_mul(count) })
+            }
+            _ => None,
+        };
+        let (list, count) = self.list();
         one.into_iter().chain((0..count).map(move |index| IoVec {
             start: at(list).word(2 * index),
             bytes: at(list).word(2 * index + 1),
         }))
     }
 
+    /// The kernel reads the array and the header too.
     fn pinned(self) -> impl Iterator<Item = std::ops::Range<usize>> {
+        let (list, count) = self.list();
+        let header = if let Self::Message(start) = self {
+            Some(IoVec { start, bytes: MESSAGE_BYTES })
+        } else {
+            None
+        };
         self.each()
+            .chain([IoVec { start: list, bytes: count * size_of::<IoVec>() }])
+            .chain(header)
             .map(|one| one.start..one.start.saturating_add(one.bytes))
             .filter(|bytes| !bytes.is_empty() && memory::may_be_pinned(bytes))
     }
@@ -55,8 +78,9 @@ impl Buffers {
 /// Another thread may start a copy on the same page while the call blocks, so this holds the pages
 /// whether or not they are protected now.
 fn open(buffers: Buffers) -> Option<Holder> {
-    let _inside = Inside::if_checking()?;
+    // First, since a thread-local can call malloc, and this may be a signal handler.
     buffers.pinned().next()?;
+    let _inside = Inside::if_checking()?;
     let (holder, all) =
         (Holder::SystemCall(origin::new_number()), Vec::from_iter(buffers.pinned()));
     libc::keeping_errno(|| {

@@ -35,6 +35,14 @@ impl Gap {
                 "unread_operators",
                 "PyTorch operators whose tensors could not be read, which happens with versions that this release does not know. Races between views may be missed.",
             ),
+            Tally::LateOperators => (
+                "late_operators",
+                "Times that PyTorch used a second stream after long on one. The kernels just before were known only by their arguments, so a race with one of them may have been missed.",
+            ),
+            Tally::UnseenWaits => (
+                "unseen_waits",
+                "Processes whose CUPTI is older than the driver. If the program was built for CUDA 13, its waits for the whole device were not seen, and reports may be false. Use CUPTI 13.",
+            ),
             Tally::UnreadGraphs => (
                 "unread_graphs",
                 "Launches of graphs that were built or edited node by node. What they touch was not checked.",
@@ -45,7 +53,7 @@ impl Gap {
             ),
             Tally::UndecidedPairs => (
                 "undecided_pairs",
-                "Pairs of unordered kernels that reach one buffer through indices or atomics. They race only if they use the same elements without atomics.",
+                "Pairs of unordered accesses to one buffer, where a kernel uses some unknown part of it or may use atomics. They may or may not race.",
             ),
             Tally::ForgottenAccesses => (
                 "forgotten_accesses",

@@ -14,6 +14,6 @@ mod text;
 
 pub use page::page;
 pub use report::Report;
-pub use session::{Error, Session};
+pub use session::Session;
 pub use suppressions::Suppressions;
 pub use text::text;

@@ -14,15 +14,10 @@ use std::{env, fs, io, thread};
 
 const INJECTION: &str = "CUDA_INJECTION64_PATH";
 const PRELOAD: &str = "LD_PRELOAD";
+const ASAN: &str = "ASAN_OPTIONS";
 const BETWEEN_READINGS: Duration = Duration::from_secs(1);
 /// For the command's children to end after it has.
 const GRACE: Duration = Duration::from_secs(5);
-
-#[derive(Debug)]
-pub enum Error {
-    Setup(String),
-    Start(io::Error),
-}
 
 pub struct Session {
     folder: tempfile::TempDir,
@@ -60,13 +55,13 @@ impl Session {
         Ok(Self { folder, library, suppressions, places: Places::default() })
     }
 
-    /// `announce` is given a line for each race while the command still runs.
+    /// Fails only if the command cannot be started. `announce` is given a line for each race while the command still runs.
     pub fn run(
         mut self,
         command: &mut Command,
         cupti: Option<&Path>,
         announce: impl Fn(&str),
-    ) -> Result<Report, Error> {
+    ) -> io::Result<Report> {
         let mut preloaded = env::var_os(PRELOAD).unwrap_or_default();
         preloaded.extend(
             [OsString::from(":"), self.library.clone().into()]
@@ -77,6 +72,10 @@ impl Session {
             .env(PRELOAD, preloaded)
             .env(INJECTION, &self.library)
             .env(FOLDER_VARIABLE, self.folder.path());
+        // AddressSanitizer otherwise refuses to start behind a preloaded library.
+        let mut options = OsString::from("verify_asan_link_order=0:");
+        options.extend(env::var_os(ASAN));
+        command.env(ASAN, options);
         command.envs(cupti.map(|path| (CUPTI_VARIABLE, path)));
         let words = [command.get_program()].into_iter().chain(command.get_args());
         let words =
@@ -84,11 +83,11 @@ impl Session {
 
         #[cfg(unix)]
         let mut signals = crate::signals::Forwarder::install();
-        let mut child = command.spawn().map_err(Error::Start)?;
+        let mut child = command.spawn()?;
         let (mut last_reading, mut logged, mut announced) =
             (Instant::now(), 0, HashSet::new());
         let status = loop {
-            if let Some(status) = child.try_wait().map_err(Error::Start)? {
+            if let Some(status) = child.try_wait()? {
                 break status;
             }
             #[cfg(unix)]
@@ -97,7 +96,8 @@ impl Session {
             if last_reading.elapsed() < BETWEEN_READINGS {
                 continue;
             }
-            let processes = self.read()?;
+            // Whatever is wrong, it is no reason to stop the command, and `finish` will meet it again.
+            let processes = self.read().unwrap_or_default();
             let count = processes.iter().map(|process| process.records.len()).sum();
             if std::mem::replace(&mut logged, count) != count {
                 let report =
@@ -113,31 +113,34 @@ impl Session {
             }
             last_reading = Instant::now();
         };
-        self.finish(words, status)
+        #[cfg(unix)]
+        signals.take_terminal_back();
+        Ok(self.finish(words, status))
     }
 
-    fn read(&self) -> Result<Vec<Process>, Error> {
-        logs::read(self.folder.path()).map_err(|error| {
-            Error::Setup(format!(
-                "cannot read {}: {error}",
-                self.folder.path().display()
-            ))
-        })
+    fn read(&self) -> io::Result<Vec<Process>> {
+        logs::read(self.folder.path())
     }
 
-    fn finish(
-        mut self,
-        command: Vec<String>,
-        status: ExitStatus,
-    ) -> Result<Report, Error> {
-        let (started, ended) = (self.read()?, Instant::now());
+    fn finish(mut self, command: Vec<String>, status: ExitStatus) -> Report {
+        let (started, ended) = (self.read().unwrap_or_default(), Instant::now());
         while started.iter().any(Process::is_running) && ended.elapsed() < GRACE {
             thread::sleep(Duration::from_millis(20));
         }
         let running =
             Vec::from_iter(started.iter().filter(|process| process.is_running()));
-        let mut report =
-            Report::new(&self.read()?, &self.suppressions, &mut self.places);
+        let processes = self.read();
+        let mut report = Report::new(
+            processes.as_deref().unwrap_or_default(),
+            &self.suppressions,
+            &mut self.places,
+        );
+        report.failures.extend(processes.err().map(|error| {
+            format!(
+                "The command ran, but its logs cannot be read from {}: {error}.",
+                self.folder.path().display()
+            )
+        }));
         report.failures.extend(running.iter().map(|process| {
             format!(
                 "Process {} is still running, and was checked only until now.",
@@ -164,6 +167,6 @@ impl Session {
         {
             report.signal = std::os::unix::process::ExitStatusExt::signal(&status);
         }
-        Ok(report)
+        report
     }
 }

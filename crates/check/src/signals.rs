@@ -2,6 +2,7 @@
 //! those that were sent to this process alone.
 
 use libc::{SIG_IGN, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -18,6 +19,7 @@ pub struct Forwarder {
     /// Ctrl-C reaches the whole process group, and the command must not get it twice. Nothing in a
     /// signal says whether it did, but then this idle member of the group dies of it.
     witness: Option<Child>,
+    has_lent_terminal: bool,
 }
 
 fn witness() -> Option<Child> {
@@ -37,28 +39,67 @@ impl Forwarder {
                 }
             }
         }
-        Self { witness: witness() }
+        Self { witness: witness(), has_lent_terminal: false }
     }
 
     pub fn forward_to(&mut self, command: &Child) {
-        let received = RECEIVED.swap(0, Relaxed);
+        let id = command.id() as c_int;
+        // SAFETY: it only asks. The command has not been waited for, so its number is still its own.
+        let has_own_group = unsafe { libc::getpgid(id) } == id;
+        if has_own_group {
+            self.lend_terminal(id);
+        }
+        let mut received = RECEIVED.swap(0, Relaxed);
         if received == 0 {
             return;
         }
         std::thread::sleep(Duration::from_millis(200));
-        if self
-            .witness
-            .as_mut()
-            .is_some_and(|witness| matches!(witness.try_wait(), Ok(Some(_))))
-        {
+        let mut target = id;
+        if let Some(Ok(Some(status))) = self.witness.as_mut().map(Child::try_wait) {
             self.witness = witness();
-            RECEIVED.fetch_and(!received, Relaxed);
-            return;
+            let to_group = status.signal().map_or(0, |signal| 1 << signal);
+            RECEIVED.fetch_and(!to_group, Relaxed);
+            if has_own_group { target = -id } else { received &= !to_group }
         }
         for signal in FORWARDED.into_iter().filter(|signal| received & 1 << signal != 0)
         {
-            // SAFETY: the command has not been waited for, so its number is still its own.
-            unsafe { libc::kill(command.id() as c_int, signal) };
+            // SAFETY: it goes to the command, or to the group that the command made.
+            unsafe { libc::kill(target, signal) };
+        }
+    }
+
+    /// `timeout` makes a group of its own. Run straight from a shell it would have the terminal.
+    fn lend_terminal(&mut self, group: c_int) {
+        // SAFETY: these take no pointer but to a zeroed `siginfo_t`, which is valid.
+        unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            if libc::tcgetpgrp(0) == libc::getpid() && libc::tcsetpgrp(0, group) == 0 {
+                self.has_lent_terminal = true;
+                libc::kill(-group, libc::SIGCONT);
+            } else if self.has_lent_terminal
+                && libc::waitid(
+                    libc::P_PID,
+                    group as libc::id_t,
+                    &mut info,
+                    libc::WSTOPPED | libc::WNOHANG,
+                ) == 0
+                && info.si_signo != 0
+            {
+                // After Ctrl-Z, the shell is waiting for this process to stop too.
+                self.take_terminal_back();
+                libc::raise(libc::SIGSTOP);
+            }
+        }
+    }
+
+    pub fn take_terminal_back(&mut self) {
+        if std::mem::take(&mut self.has_lent_terminal) {
+            // SAFETY: these take no pointer. A background process may do it while it ignores SIGTTOU.
+            unsafe {
+                let action = libc::signal(libc::SIGTTOU, SIG_IGN);
+                libc::tcsetpgrp(0, libc::getpgrp());
+                libc::signal(libc::SIGTTOU, action);
+            }
         }
     }
 }

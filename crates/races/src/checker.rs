@@ -6,7 +6,7 @@ use crate::order::{Order, Stream};
 use crate::region::Region;
 use std::collections::BTreeMap;
 
-/// Once this many destroyed streams have work that nobody waited for, it counts as ended.
+/// Once this many destroyed or per-thread streams have work that nobody waited for, it counts as ended.
 const MOST_STREAMS: usize = 256;
 
 /// One queued copy, kernel or graph.
@@ -161,6 +161,13 @@ impl<T: Clone> Checker<T> {
     /// For addresses that now mean other memory.
     pub fn forget(&mut self, region: &Region) {
         self.running.history.forget(region.bounds(), &self.running.order.host);
+    }
+
+    /// For accesses on this stream that are known to be harmless.
+    pub fn excuse(&mut self, stream: Stream, is_harmless: impl Fn(&Access<T>) -> bool) {
+        if let Some(slot) = self.running.order.slot_of(stream) {
+            self.running.history.forget_in(slot, is_harmless);
+        }
     }
 
     /// An `external` record in a capture happens at each launch of the graph.

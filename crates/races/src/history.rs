@@ -141,6 +141,17 @@ impl<T: Clone> History<T> {
         }
     }
 
+    pub fn forget_in(
+        &mut self,
+        slot: usize,
+        is_forgotten: impl Fn(&Access<T>) -> bool,
+    ) {
+        if let Some(own) = self.by_slot.get_mut(slot) {
+            own.unindexed.retain(|entry| !is_forgotten(&entry.access));
+            own.index.retain(|_, entry| !is_forgotten(&entry.access));
+        }
+    }
+
     /// Forgets the accesses to these bytes, and returns whether any may not have ended.
     pub fn forget(&mut self, bounds: Range<usize>, host: &Clock) -> bool {
         let mut was_in_use = false;

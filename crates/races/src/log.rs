@@ -41,6 +41,8 @@ numbered! {
         ManagedAllocations,
         UnreadKernels,
         UnreadOperators,
+        LateOperators,
+        UnseenWaits,
         UnreadGraphs,
         CapturedHostFunctions,
         UndecidedPairs,

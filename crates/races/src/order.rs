@@ -3,6 +3,8 @@
 use crate::clock::{Clock, Epoch};
 use std::collections::BTreeMap;
 
+const FEW_STREAMS: usize = 64;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stream {
     /// The default stream, which takes turns with its context's blocking streams.
@@ -66,8 +68,19 @@ pub(crate) struct Order {
 }
 
 impl Order {
+    pub fn slot_of(&self, stream: Stream) -> Option<usize> {
+        self.by_stream.get(&stream).copied()
+    }
+
+    /// Whether its stream is gone, or may be: no call says that a thread has ended.
+    fn may_be_gone(&self, slot: &Slot) -> bool {
+        slot.is_destroyed
+            || self.slots.len() > FEW_STREAMS
+                && matches!(slot.stream, Stream::PerThread { .. })
+    }
+
     fn slot(&mut self, stream: Stream) -> usize {
-        if let Some(&slot) = self.by_stream.get(&stream) {
+        if let Some(slot) = self.slot_of(stream) {
             return slot;
         }
         self.named += u64::from(!matches!(stream, Stream::Legacy { .. }));
@@ -78,10 +91,11 @@ impl Order {
         };
         // Reusing slots keeps clocks short in a program that makes a stream for each job.
         let is_free = |&at: &usize| {
-            let Slot { is_destroyed, clock, .. } = &self.slots[at];
-            *is_destroyed && clock.get(at) <= self.host.get(at)
+            self.may_be_gone(&self.slots[at])
+                && self.slots[at].clock.get(at) <= self.host.get(at)
         };
         let slot = (0..self.slots.len()).find(is_free).unwrap_or(self.slots.len());
+        self.by_stream.retain(|_, old| *old != slot);
         let (clock, inherited) = (self.host.clone(), self.host.get(slot));
         let new = Slot { stream, name, clock, inherited, is_destroyed: false };
         match self.slots.get_mut(slot) {
@@ -98,13 +112,14 @@ impl Order {
         }
     }
 
-    /// The work of the destroyed streams, once there are more than `most` that have not ended.
+    /// The work of the streams that may be gone, once more than `most` of them have not ended.
     pub fn abandoned(&self, most: usize) -> Option<Clock> {
         let is_abandoned = |&(at, slot): &(usize, &Slot)| {
-            slot.is_destroyed && slot.clock.get(at) > self.host.get(at)
+            self.may_be_gone(slot) && slot.clock.get(at) > self.host.get(at)
         };
-        let count = self.slots.iter().enumerate().filter(is_abandoned).count();
-        (count > most).then(|| self.end_of(|slot| slot.is_destroyed))
+        let count = || self.slots.iter().enumerate().filter(is_abandoned).count();
+        (self.slots.len() > most && count() > most)
+            .then(|| self.end_of(|slot| self.may_be_gone(slot)))
     }
 
     /// Orders all that the context is given from now on after `awaited`.

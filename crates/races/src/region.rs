@@ -85,6 +85,14 @@ impl Region {
         }
     }
 
+    /// It may say no for a strided region that does.
+    pub fn covers(&self, other: &Self) -> bool {
+        self == other
+            || self.is_contiguous()
+                && self.start <= other.start
+                && other.end <= self.end
+    }
+
     pub fn overlaps(&self, other: &Self) -> bool {
         let mut rows = MOST_ROWS;
         !self.is_empty()

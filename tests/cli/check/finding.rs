@@ -44,14 +44,14 @@ fn finds_each_race_in(
 
 #[test]
 fn in_programs_that_call_the_driver() {
-    finds_each_race_in("races.py", 26, |bench, words| bench.check("races.py", words));
+    finds_each_race_in("races.py", 29, |bench, words| bench.check("races.py", words));
 }
 
 #[test]
 #[ignore = "needs PyTorch, though no GPU"]
 fn in_pytorch_operators() {
     let cupti = fake_driver::folder(env!("CARGO_TARGET_TMPDIR")).join("libcuda.so");
-    finds_each_race_in("operators.py", 8, |bench, words| {
+    finds_each_race_in("operators.py", 14, |bench, words| {
         let mut command = bench.checking(
             &format!("--cupti {}", cupti.display()),
             "operators.py",
@@ -96,22 +96,8 @@ fn in_the_books_wrong_lessons_and_not_in_its_library() {
 
 #[test]
 fn in_native_code_at_its_lines() {
-    let (bench, driver) =
-        (Bench::new(""), fake_driver::folder(env!("CARGO_TARGET_TMPDIR")));
-    let mut compiler = Command::new("cc");
-    compiler.args([
-        "-g",
-        "-O1",
-        "-no-pie",
-        &program("native.c"),
-        "-lcuda",
-        "-o",
-        "native",
-        "-L",
-    ]);
-    assert!(
-        compiler.arg(driver).current_dir(&bench.folder).status().unwrap().success()
-    );
+    let bench = Bench::new("");
+    bench.compile("native.c");
     let outcome = bench.run("check --out out ./native");
     outcome.ended(3, "cudaEventSynchronize(done);");
     assert_eq!(outcome.stdout, "overflow handled\n");

@@ -25,6 +25,24 @@ impl Bench {
         (self.checking("", file, words).output().unwrap().into(), self.races_json())
     }
 
+    /// Into `./native`.
+    fn compile(&self, file: &str) {
+        let mut compiler = Command::new("cc");
+        compiler.args([
+            "-g",
+            "-O1",
+            "-no-pie",
+            "-pthread",
+            &program(file),
+            "-lcuda",
+            "-o",
+            "native",
+            "-L",
+        ]);
+        compiler.arg(fake_driver::folder(env!("CARGO_TARGET_TMPDIR")));
+        assert!(compiler.current_dir(&self.folder).status().unwrap().success());
+    }
+
     fn races_json(&self) -> Value {
         let path = self.folder.path().join("out/races.json");
         serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()

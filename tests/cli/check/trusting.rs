@@ -57,11 +57,13 @@ fn signals_that_the_program_sends_itself_reach_its_handlers() {
 
 #[test]
 fn a_signal_reaches_the_program_once_whether_it_goes_to_the_group_or_to_inflight() {
-    for (signal, to_group) in
-        [(libc::SIGINT, true), (libc::SIGINT, false), (libc::SIGTERM, false)]
-    {
+    for (name, signal, to_group) in [
+        ("interrupted", libc::SIGINT, true),
+        ("interrupted", libc::SIGTERM, false),
+        ("interrupted_in_its_own_group", libc::SIGINT, true),
+    ] {
         let bench = Bench::new("");
-        let mut command = bench.checking("", "habits.py", "interrupted");
+        let mut command = bench.checking("", "habits.py", name);
         let mut child = command
             .process_group(0)
             .stdout(Stdio::piped())
@@ -89,9 +91,22 @@ fn a_signal_reaches_the_program_once_whether_it_goes_to_the_group_or_to_inflight
 }
 
 #[test]
-fn a_forked_child_and_threads_that_share_pages_are_left_in_peace() {
-    for name in ["forks", "threads_share_pages"] {
+fn a_forked_child_and_many_threads_are_left_in_peace() {
+    for name in ["forks", "threads_share_pages", "thread_for_each_job"] {
         habit(name).0.ended(0, "No race found");
+    }
+}
+
+#[test]
+fn handlers_and_system_calls_may_use_the_rest_of_a_protected_page() {
+    let bench = Bench::new("");
+    bench.compile("neighbours.c");
+    for name in
+        ["masked_handler", "frequent_handler", "list_on_the_page", "fork_handler"]
+    {
+        bench
+            .run(&format!("check timeout -s KILL 60 ./native {name}"))
+            .ended(0, "No race found");
     }
 }
 
@@ -115,6 +130,7 @@ fn a_check_that_did_not_look_fails_and_says_why() {
         ("", "--cupti /bin/sh", "race", "could not be loaded as CUPTI"),
         ("", "", "profiler_finalizes", "a profiler took CUPTI away"),
         ("", "", "profiler_finalizes_unseen", "a profiler took CUPTI away"),
+        ("", "", "clears_the_temporary_folder", "its logs cannot be read"),
         ("", "", "loses_the_preload", "LD_PRELOAD was changed"),
     ] {
         let bench = Bench::new(faults);

@@ -5,8 +5,9 @@ use crate::calls::GraphCall;
 use crate::origin::Source;
 use crate::stack::Stack;
 use crate::state::{self, Agent};
+use crate::torch;
 use inflight_races::log::Tally;
-use inflight_races::{Access, Graph};
+use inflight_races::{Access, Graph, Stream};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -21,6 +22,9 @@ fn set(handles: &mut Handles, handle: usize, graph: Option<Arc<Graph<Source>>>) 
 
 pub fn after(invocation: &Invocation, call: GraphCall, succeeded: bool) {
     let fields = invocation.fields;
+    if call == GraphCall::BeginCapture {
+        torch::switch::turn_on();
+    }
     let replay = (call == GraphCall::Launch).then(Stack::of_call);
     state::with(|agent| {
         let second = || agent.graphs.get(&fields.word(1)).cloned();
@@ -34,7 +38,7 @@ pub fn after(invocation: &Invocation, call: GraphCall, succeeded: bool) {
             }
             _ if !succeeded => {}
             GraphCall::BeginCapture => {
-                agent.checker.begin_capture(invocation.stream(agent, 0))
+                begin_capture(agent, invocation.stream(agent, 0))
             }
             GraphCall::Clone => {
                 let graph = second();
@@ -54,11 +58,25 @@ pub fn after(invocation: &Invocation, call: GraphCall, succeeded: bool) {
             // The call does not say which graph the node is in.
             GraphCall::EditNode => agent.graphs.clear(),
             GraphCall::Destroy => set(&mut agent.graphs, fields.word(0), None),
-            GraphCall::ForgetExecutable => {
+            GraphCall::DestroyExecutable => {
+                agent.checker.destroy_event(fields.word(0));
+                set(&mut agent.executables, fields.word(0), None)
+            }
+            GraphCall::EditExecutable => {
                 set(&mut agent.executables, fields.word(0), None)
             }
         }
     });
+}
+
+/// PyTorch sets a generator's seed and offset on this stream just before it captures. A replay sets
+/// them again from its own stream, and never waits for this one. The user can do nothing about that.
+fn begin_capture(agent: &mut Agent, stream: Stream) {
+    let is_seed = |Access { region, origin: source, .. }: &Access<Source>| {
+        region.bounds().len() <= 8 && source.origin.name.contains("FillFunctorIlE")
+    };
+    agent.checker.excuse(stream, is_seed);
+    agent.checker.begin_capture(stream);
 }
 
 fn end_capture(
@@ -75,23 +93,26 @@ fn end_capture(
     Some(graph.into())
 }
 
+/// CUDA orders each launch of one executable graph after the last, so its handle serves as an event.
 fn launch(agent: &mut Agent, invocation: &Invocation, replay: Option<Stack>) {
-    let stream = invocation.stream(agent, 1);
+    let (handle, stream) = (invocation.fields.word(0), invocation.stream(agent, 1));
     agent.tally(Tally::GraphLaunches);
-    let Some(graph) = agent.executables.get(&invocation.fields.word(0)).cloned() else {
-        agent.checker.enqueue(stream);
-        return agent.tally(Tally::UnreadGraphs);
-    };
-    let work = agent.checker.launch(stream, &graph);
-    for Access { region, mode, origin } in &graph.accesses {
-        agent.access(
-            &work,
-            region.clone(),
-            *mode,
-            Source { replay: replay.clone(), ..origin.clone() },
-        );
-        if let Some(pages) = agent.memory.protectable(region.bounds().start) {
-            agent.watch(&work, region, *mode, pages);
+    agent.checker.wait(stream, handle, false);
+    if let Some(graph) = agent.executables.get(&handle).cloned() {
+        let work = agent.checker.launch(stream, &graph);
+        for Access { region, mode, origin } in &graph.accesses {
+            agent.access(
+                &work,
+                region.clone(),
+                *mode,
+                Source { replay: replay.clone(), ..origin.clone() },
+            );
+            if let Some(pages) = agent.memory.protectable(region.bounds().start) {
+                agent.watch(&work, region, *mode, pages);
+            }
         }
+    } else {
+        agent.tally(Tally::UnreadGraphs);
     }
+    agent.checker.record(handle, stream, false);
 }

@@ -52,10 +52,6 @@ pub fn after(invocation: &Invocation, call: OrderCall) {
             let gone = invocation.stream(agent, 0);
             agent.streams.remove(&fields.word(0));
             agent.checker.destroy_streams(|stream| stream == gone);
-            if let Some(abandoned) = agent.checker.abandoned() {
-                agent.findings.unmodelled(invocation.call.name);
-                agent.learn(&abandoned);
-            }
         }
         OrderCall::Record { has_flags } => {
             let stream = invocation.stream(agent, 1);

@@ -11,7 +11,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 /// A smaller whole number is more likely a flag than a count or an offset.
 const LEAST_COUNT: usize = 64;
-const LARGEST_BLOCK: usize = 1024;
+const MOST_SHARED: usize = 16;
+/// PyTorch's larger structs have long unused tails, whose leftovers are the same at every launch.
+const LARGEST_TORCH_STRUCT: usize = 128;
 
 /// A launch's arguments: a pointer to each, or all in one buffer, as cuBLAS passes them.
 pub enum Values {
@@ -93,8 +95,9 @@ pub struct Layout {
     parameters: Vec<Parameter>,
     launches: u64,
     previous: Option<Given>,
-    /// Whether it has been given one buffer on two streams, with what looks like an offset into it.
-    takes_offset: bool,
+    /// Addresses that it has been given on two streams, with other arguments that differ. Those may
+    /// pick a chunk, or it may use atomics. With each is whether a number differed.
+    shared: Vec<(usize, bool)>,
 }
 
 fn hash(value: impl Hash) -> u64 {
@@ -140,13 +143,11 @@ impl Given {
         }
     }
 
-    fn is_other_chunk_than(&self, other: &Self, rest: usize) -> bool {
-        let least = self.threads.saturating_sub(LARGEST_BLOCK).max(LEAST_COUNT);
-        let is_offset =
-            |(&a, &b): (&usize, &usize)| a.abs_diff(b) >= least && a.max(b) < rest;
-        self.stream != other.stream
-            && self.threads == other.threads
-            && self.numbers.iter().zip(&other.numbers).any(is_offset)
+    /// Whether it has a thread for each element of all these bytes.
+    fn has_threads_for(&self, element: usize, bytes: usize) -> bool {
+        self.numbers.iter().any(|&count| {
+            count <= self.threads && count.checked_mul(element) == Some(bytes)
+        })
     }
 }
 
@@ -154,8 +155,9 @@ impl Layout {
     pub fn new(name: &str, parameters: &[(usize, usize)], hints: &[Hint]) -> Self {
         let hints = if hints.len() == parameters.len() { hints } else { &[] };
         let parameter = |(index, &(offset, size)): (usize, &(usize, usize))| {
-            let words =
-                if offset % 8 == 0 { (0..size / 8).collect() } else { Vec::new() };
+            let is_read = offset % 8 == 0
+                && (size <= LARGEST_TORCH_STRUCT || !name.starts_with("_ZN2at6native"));
+            let words = if is_read { (0..size / 8).collect() } else { Vec::new() };
             Parameter {
                 offset,
                 size,
@@ -171,8 +173,26 @@ impl Layout {
             parameters: parameters.iter().enumerate().map(parameter).collect(),
             launches: 0,
             previous: None,
-            takes_offset: false,
+            shared: Vec::new(),
         }
+    }
+
+    /// Its entry in `shared`, if it has one by now.
+    fn note_sharing(&mut self, given: &Given, address: usize) -> Option<bool> {
+        if let Some(&(_, numbers_differ)) =
+            self.shared.iter().find(|(other, _)| *other == address)
+        {
+            return Some(numbers_differ);
+        }
+        let previous = self.previous.as_ref().filter(|one| {
+            one.stream != given.stream && one.addresses.contains(&address)
+        })?;
+        let numbers_differ = previous.numbers != given.numbers;
+        (numbers_differ || previous.addresses != given.addresses).then(|| {
+            self.shared.truncate(MOST_SHARED);
+            self.shared.insert(0, (address, numbers_differ));
+            numbers_differ
+        })
     }
 
     pub fn operands(
@@ -229,16 +249,7 @@ impl Layout {
             let rest = memory
                 .at(address)
                 .map_or(1, |allocation| allocation.bytes.end - address);
-            let previous = self
-                .previous
-                .as_ref()
-                .filter(|previous| previous.addresses.contains(&address));
-            self.takes_offset |= previous
-                .is_some_and(|previous| given.is_other_chunk_than(previous, rest));
-            if self.takes_offset && previous.is_some() {
-                gap = Some(Tally::UnreadKernels);
-                continue;
-            }
+            let shared = self.note_sharing(&given, address);
             // `x += y` gives one address twice, and must not teach that its first input is written.
             let unknown = || {
                 Mode::Unknown(hash((
@@ -248,16 +259,21 @@ impl Layout {
             };
             let next = given.addresses.iter().find(|&&other| other > address);
             for (_, _, hint, array) in aliases {
-                let extent =
-                    || Some(Region::new(address, given.extent(hint.element?, rest)?));
-                let array = array.clone().filter(|array| {
-                    !self.is_indexed && array.bounds().end <= address + rest
-                });
+                let array =
+                    array.clone().filter(|array| array.bounds().end <= address + rest);
+                let is_whole = given.has_threads_for(hint.element.unwrap_or(4), rest);
+                let shared = shared.filter(|_| array.is_none() && !is_whole);
+                let bytes = match shared {
+                    Some(numbers_differ) => numbers_differ.then_some(rest),
+                    None => {
+                        hint.element.and_then(|element| given.extent(element, rest))
+                    }
+                };
                 operands.push(Operand {
                     address,
-                    region: array.or_else(extent).unwrap_or(Region::at(address)),
+                    region: array.unwrap_or(Region::new(address, bytes.unwrap_or(1))),
                     mode: hint.mode.unwrap_or_else(unknown),
-                    is_partial: self.is_indexed || hint.is_atomic,
+                    is_partial: self.is_indexed || hint.is_atomic || shared.is_some(),
                     room: next.map_or(rest, |next| rest.min(next - address)),
                 });
             }

@@ -4,7 +4,7 @@
 mod arguments;
 mod ptx;
 pub mod samples;
-mod signature;
+pub mod signature;
 
 use crate::calls::Kind;
 use crate::follow::Invocation;
@@ -122,7 +122,7 @@ impl Request {
 impl Launch {
     pub fn prepare(invocation: &Invocation) -> Option<Self> {
         let request = Request::read(invocation)?;
-        torch::switch::note_launch(request.handle, invocation.context);
+        torch::switch::note_stream(request.handle, invocation.context);
         // SAFETY: CUPTI gives a launch its kernel's name, or null.
         let name = unsafe { libc::bytes(invocation.symbol) };
         let (stack, operator) = (Stack::of_call(), torch::operator());
@@ -223,6 +223,9 @@ impl Launch {
             }
             work
         });
+        if !work.is_captured() {
+            torch::switch::count_launch();
+        }
         if succeeded && source.origin.operator.is_some() {
             torch::launched(self.stream, work, source);
         }

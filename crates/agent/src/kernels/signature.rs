@@ -2,8 +2,10 @@
 
 use super::Hint;
 use crate::libc::{self, Library};
+use crate::python;
 use inflight_races::Mode;
 use std::ffi::{CString, c_char};
+use std::sync::OnceLock;
 
 /// One for each parameter, or none if the name is not C++'s.
 pub fn hints(name: &str) -> Vec<Hint> {
@@ -11,14 +13,26 @@ pub fn hints(name: &str) -> Vec<Hint> {
         .map_or(Vec::new(), |name| parameters(&name).into_iter().map(hint).collect())
 }
 
+type Demangle = unsafe extern "C" fn(*const c_char, usize, usize, usize) -> *mut c_char;
+
+static DEMANGLE: OnceLock<Demangle> = OnceLock::new();
+
+/// Python may yet load a newer libstdc++ of its own, and would then be given this one.
+pub fn find_demangler() {
+    let name = c"libstdc++.so.6";
+    let library =
+        if python::is_present() { Library::loaded(name) } else { Library::open(name) };
+    // SAFETY: that is its type in the C++ ABI.
+    let found =
+        library.and_then(|library| unsafe { library.function(c"__cxa_demangle") });
+    found.map(|found| DEMANGLE.set(found));
+}
+
 fn demangled(name: &str) -> Option<String> {
-    type Demangle =
-        unsafe extern "C" fn(*const c_char, usize, usize, usize) -> *mut c_char;
     let name = CString::new(name).ok().filter(|_| name.starts_with("_Z"))?;
-    // SAFETY: that is its type in the C++ ABI. Given no buffer, it returns null or text from malloc.
+    let demangle = DEMANGLE.get()?;
+    // SAFETY: given no buffer, it returns null or text from malloc.
     unsafe {
-        let demangle = Library::open(c"libstdc++.so.6")?
-            .function::<Demangle>(c"__cxa_demangle")?;
         let result = demangle(name.as_ptr(), 0, 0, 0);
         let text = libc::text(result);
         libc::free(result.cast());
@@ -74,6 +88,7 @@ mod tests {
 
     #[test]
     fn a_const_pointer_is_read_and_any_other_may_be_written() {
+        find_demangler();
         let summary = |name| {
             Vec::from_iter(hints(name).iter().map(|one| (one.mode, one.element)))
         };

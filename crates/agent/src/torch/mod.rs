@@ -60,8 +60,8 @@ struct Callback {
 
 /// Does nothing until PyTorch is loaded, and nothing after the first time that it is.
 pub fn attach() {
-    let Some(library) =
-        TORCH.get().is_none().then(|| Library::loaded(c"libtorch_cpu.so")).flatten()
+    let is_due = TORCH.get().is_none() && libc::is_loaded(c"libtorch_cpu.so");
+    let Some(library) = is_due.then(|| Library::loaded(c"libtorch_cpu.so")).flatten()
     else {
         return;
     };
@@ -189,7 +189,29 @@ struct Running {
 
 impl Running {
     fn is_in_place(&self) -> bool {
+        // `x >>= n` is `__irshift__`, and `x >> n` is `__rshift__`.
         self.name.ends_with('_')
+            && (!self.name.ends_with("__") || self.name.contains("::__i"))
+    }
+
+    /// Whether it writes this argument, of so many, without that being shown by its results.
+    fn writes(&self, index: usize, arguments: usize, results: usize) -> bool {
+        let has = |word| self.name.contains(word);
+        match (self.is_in_place(), index) {
+            // Some ranks only read it.
+            _ if ["c10d::broadcast_", "c10d::reduce_"].contains(&self.name) => false,
+            (true, 0) => true,
+            // An optimiser's state.
+            (true, 2) => has("::_fused_"),
+            (true, 3 | 4) => has("::_fused_adam"),
+            (true, _) => false,
+            // An `out=` that is a list.
+            (false, _) => {
+                results == 0
+                    && index + 1 == arguments
+                    && (has("_copy") || has("_foreach"))
+            }
+        }
     }
 }
 
@@ -274,7 +296,7 @@ impl Thread {
             let is_out = index + results >= arguments && outputs.contains(region);
             (
                 region,
-                is_out || *index == 0 && ended.is_in_place(),
+                is_out || ended.writes(*index, arguments, results),
                 *index == 0 && is_indexed,
             )
         });
@@ -295,8 +317,7 @@ impl Thread {
                     (Mode::Read, false)
                 };
                 for (_, work, source) in &ended.launches {
-                    let region =
-                        if is_partial { Region::at(start) } else { region.clone() };
+                    let region = region.clone();
                     agent.access(
                         work,
                         region,
