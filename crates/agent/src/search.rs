@@ -74,7 +74,7 @@ pub fn cupti() -> Vec<PathBuf> {
             env::var_os(variable)
                 .iter()
                 .flat_map(env::split_paths)
-                .filter(|path| path.is_absolute()),
+                .filter(|path| !path.as_os_str().is_empty()),
         )
     };
     let sites = files.iter().flat_map(|file| file.ancestors()).filter(|folder| {

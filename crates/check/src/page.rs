@@ -109,7 +109,10 @@ pub fn page(report: &Report, book: Option<&str>) -> String {
         escape(&report.verdict())
     );
     body.extend(
-        report.failures.iter().map(|failure| format!("<p>{}</p>", escape(failure))),
+        report
+            .failures
+            .iter()
+            .map(|failure| format!("<p>{}</p>", html::prose(failure))),
     );
     body += "</section>";
     body.extend((1..).zip(&report.races).map(|(number, one)| race(number, one, book)));

@@ -81,13 +81,11 @@ pub(super) fn draw_race(
     );
     numbers(canvas, &scale, timeline.host_spans().collect(), &HashMap::new());
     let height = timeline.lanes.len() as i32 * (LANE + LANE_GAP);
+    // Over an empty host's lane, the band would look like a bar.
+    let is_host_in_it = timeline.host_spans().any(|span| span.end_ns > from);
+    let top = canvas.y - LANE_GAP + if is_host_in_it { 0 } else { LANE + LANE_GAP };
     let [from, to] = [from, to].map(|time| scale.at(time as f64));
-    canvas.rectangle(
-        (from, canvas.y - LANE_GAP),
-        (to, canvas.y + height),
-        Ink::Wrong,
-        BAND,
-    );
+    canvas.rectangle((from, top), (to, canvas.y + height), Ink::Wrong, BAND);
     for name in &timeline.lanes {
         let spans = timeline.spans.iter().filter(|span| span.lane == *name);
         lane(canvas, &scale, name, spans.collect(), |span| span.role);
