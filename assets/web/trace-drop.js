@@ -66,7 +66,7 @@
       const choices = [button("Choose a trace", () => picker.click(), { class: "primary" })];
       const { sample } = this.dataset;
       if (sample) choices.push(button("Try a sample", () => this.diagnose("the sample", async () => new Blob([await bytesAt(sample)]))));
-      const invitation = html("p", {}, "Drop a .json or .json.gz from torch.profiler here. It is read in your browser, and is sent nowhere.");
+      const invitation = html("p", {}, "Drop a .json, .json.gz or .json.zst from torch.profiler here. It is read in your browser, and is sent nowhere.");
       this.replaceChildren(html("div", { class: "target" }, invitation, html("div", { class: "controls" }, ...choices), picker), this.status, this.running, this.result);
 
       this.addEventListener("dragover", (event) => (event.preventDefault(), this.classList.add("over")));
@@ -76,7 +76,7 @@
         this.classList.remove("over");
         const { files, items } = /** @type {DataTransfer} */ (event.dataTransfer);
         const [file] = files;
-        if (files.length > 1 || items[0]?.webkitGetAsEntry()?.isDirectory) this.end("Each rank has a trace of its own, so drop one: the slowest, or any if they are alike.");
+        if (files.length > 1 || items[0]?.webkitGetAsEntry()?.isDirectory) this.end("Each rank has a trace of its own, so drop one. To find the slowest, give their folder to inflight diagnose in a terminal.");
         else if (file) this.diagnose(file.name, async () => file);
       });
     }

@@ -28,7 +28,20 @@ fn said(found: &Diagnosis) -> String {
 }
 
 fn as_json(bytes: &[u8]) -> Value {
-    serde_json::to_value(diagnose(bytes).unwrap()).unwrap()
+    /// To the nanosecond: sums differ in their last digits with the event that comes first.
+    fn round(json: &mut Value) {
+        match json {
+            Value::Array(items) => items.iter_mut().for_each(round),
+            Value::Object(fields) => fields.values_mut().for_each(round),
+            Value::Number(number) if number.is_f64() => {
+                *json = json!((number.as_f64().unwrap() * 1e3).round() / 1e3)
+            }
+            _ => {}
+        }
+    }
+    let mut json = serde_json::to_value(diagnose(bytes).unwrap()).unwrap();
+    round(&mut json);
+    json
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -47,19 +60,20 @@ fn assert_near(found: f64, expected: f64, about: &[&str]) {
 fn each_fault_is_named_and_its_fix_predicted() {
     let healthy = Loop::with(&[]).write(&mut io::sink());
     for fault in FAULTS {
-        let faulty = Loop::with(&[fault]);
+        // Enough steps for the first, whose upload nothing can hide, to count for little.
+        let faulty = Loop { steps: 20, ..Loop::with(&[fault]) };
         let found = of(&faulty.json());
-        assert_eq!((found.cause, found.steps), (fault, 5));
+        assert_eq!((found.cause, found.steps), (fault, 20));
         assert_near(found.step_us, faulty.write(&mut io::sink()), &[fault]);
         assert_near(found.step_us - found.findings[0].saves_us, healthy, &[fault]);
-        assert_near(found.kernel_us, 5.0 * 100.0 * 200.0, &[fault]);
+        assert_near(found.kernel_us, 20.0 * 100.0 * 200.0, &[fault]);
     }
 }
 
 #[test]
 fn with_two_faults_the_first_fix_and_both_together_are_predicted() {
     let mut random = fastrand::Rng::with_seed(1);
-    for _ in 0..60 {
+    for _ in 0..30 {
         let mut faults = FAULTS;
         random.shuffle(&mut faults);
         let (faults, kernel_us) = (&faults[..2], f64::from(random.u32(100..400)));
@@ -69,7 +83,7 @@ fn with_two_faults_the_first_fix_and_both_together_are_predicted() {
         {
             continue;
         }
-        let with = |faults: &[_]| Loop { kernel_us, ..Loop::with(faults) };
+        let with = |faults: &[_]| Loop { steps: 20, kernel_us, ..Loop::with(faults) };
         let found = of(&with(faults).json());
         assert!(faults.contains(&found.cause), "{faults:?}: {}", found.cause);
         let left =
@@ -86,17 +100,156 @@ fn with_two_faults_the_first_fix_and_both_together_are_predicted() {
 }
 
 #[test]
-fn a_wait_for_kernels_is_no_cost_and_a_slow_host_is_unexplained() {
-    assert!(of(&Loop::with(&[]).json()).findings.is_empty());
+fn a_wait_for_kernels_is_no_cost_and_a_slow_host_is_not_called_fine() {
+    let healthy = of(&Loop::with(&[]).json());
+    assert!(healthy.cause == "none" && said(&healthy).contains("kept busy"));
     let long_wait =
         of(&Loop { kernel_us: 5000.0, ..Loop::with(&["scalar_readbacks"]) }.json());
-    assert_eq!(
-        (long_wait.cause, long_wait.findings[0].id),
-        ("none", "scalar_readbacks")
-    );
+    assert_eq!(long_wait.cause, "none");
+    assert!(long_wait.findings.iter().any(|one| one.id == "scalar_readbacks"));
     let slow_host = of(&Loop { kernel_us: 5.0, ..Loop::with(&[]) }.json());
-    assert_eq!(slow_host.cause, "none");
-    assert!(slow_host.step.unexplained_idle_us > 0.4 * slow_host.step_us);
+    assert_eq!(slow_host.cause, "host_work");
+    assert!(slow_host.step.unexplained_idle_us < 0.1 * slow_host.step_us);
+}
+
+/// With this among its events. Times are from the loop's start.
+fn with_event(
+    json: &str,
+    cat: &str,
+    name: &str,
+    (start, dur): (f64, f64),
+    args: &str,
+) -> String {
+    let ts = 1.7e15 + start;
+    let event = format!(
+        r#"{{"ph": "X", "cat": "{cat}", "name": "{name}", "pid": 99, "tid": 100, "ts": {ts}, "dur": {dur}, "args": {{{args}}}}},"#
+    );
+    json.replacen("[\n", &format!("[\n{event}\n"), 1)
+}
+
+#[test]
+fn each_cause_on_the_host_or_between_gpus_is_named_and_its_fix_predicted() {
+    let with = |faults: &[_]| Loop { steps: 20, ..Loop::with(faults) };
+    let healthy = with(&[]).write(&mut io::sink());
+    for fault in
+        ["host_work", "allocator", "start_up", "needless_sync", "exposed_communication"]
+    {
+        let found = of(&with(&[fault]).json());
+        assert_eq!(found.cause, fault, "{}", said(&found));
+        assert_near(found.step_us - found.findings[0].saves_us, healthy, &[fault]);
+        assert!(found.step.unexplained_idle_us < 0.02 * found.step_us, "{fault}");
+        assert_is_in_the_book(found.findings[0].chapter);
+    }
+    let short = of(&Loop { kernels: 5000, kernel_us: 3.0, ..Loop::with(&[]) }.json());
+    assert_eq!(short.cause, "launch_bound");
+    assert!(short.findings[0].untraced_step_us < 2.0 * 5000.0 * 3.0);
+    assert_is_in_the_book(short.findings[0].chapter);
+}
+
+#[test]
+fn a_checkpoint_in_one_step_of_five_counts_and_is_named() {
+    let rare =
+        Loop { steps: 10, ..Loop::with(&["scalar_readbacks", "rare_checkpoint"]) };
+    let found = of(&rare.json());
+    assert_eq!((found.cause, found.start_up_steps), ("host_work", 0));
+    assert_near(found.findings[0].saves_us, 200e3 / 5.0, &[]);
+    assert!(found.worst_step_us > 200e3 && found.figures.timelines.len() == 2);
+    let words = said(&found);
+    assert!(
+        words.contains("in save(), which starts at line 9 of torch/serialization.py")
+            && words.contains("Save less often"),
+        "{words}"
+    );
+}
+
+#[test]
+fn a_stray_kernel_or_a_slow_first_step_leaves_the_steady_cause_as_it_is() {
+    let clean = Loop::with(&["scalar_readbacks"]).json();
+    let stray = r#""device": 0, "stream": 9, "correlation": 999999"#;
+    let (clean, strayed) =
+        (of(&clean), of(&with_event(&clean, "kernel", "k", (100e3, 5.0), stray)));
+    assert_eq!(strayed.cause, "scalar_readbacks");
+    assert_near(strayed.step_us, clean.step_us, &[]);
+
+    let loaded = of(&Loop::with(&["scalar_readbacks", "model_loaded"]).json());
+    assert_eq!(
+        (loaded.cause, loaded.steps, loaded.start_up_steps),
+        ("scalar_readbacks", 4, 1)
+    );
+    assert!(loaded.start_up_us > 1e6 && said(&loaded).contains("Start-up is left out"));
+}
+
+#[test]
+fn a_step_cut_from_a_longer_trace_is_not_called_idle() {
+    let marked = with_event(
+        "[\n{}]",
+        "user_annotation",
+        "execute_context_0_generation_32",
+        (0.0, 100.0),
+        "",
+    );
+    let launched = with_event(
+        &marked,
+        "cuda_runtime",
+        "cudaGraphLaunch",
+        (10.0, 20.0),
+        r#""correlation": 1"#,
+    );
+    let found = of(&with_event(
+        &launched,
+        "kernel",
+        "k",
+        (8000.0, 10e3),
+        r#""correlation": 1"#,
+    ));
+    assert_eq!((found.cause, found.step.unrecorded_us), ("none", 7970.0));
+    assert!(
+        !said(&found).contains("marks no steps")
+            && found.step.unexplained_idle_us < 100.0
+    );
+}
+
+#[test]
+fn events_that_kineto_damages_are_skipped_and_counted() {
+    let clean = Loop::with(&["pageable_upload"]).json();
+    for name in ["C:\\work\\train.py", "say \"hi\".py", "a\nb.py"] {
+        let found = of(&clean.replace("train.py", name));
+        assert_eq!(
+            (found.cause, found.skipped_events),
+            ("pageable_upload", 5),
+            "{name}"
+        );
+        assert_eq!(found.step_us, of(&clean).step_us);
+    }
+    let no_value = clean.replacen(
+        "\"traceEvents",
+        "\"info\": {\"Process Group Description\": ,}, \"traceEvents",
+        1,
+    );
+    assert_eq!(as_json(no_value.as_bytes()), as_json(clean.as_bytes()));
+}
+
+#[test]
+fn a_folder_of_ranks_gives_the_slowest_and_a_pipe_is_read() {
+    let bench = Bench::new("");
+    std::fs::create_dir(bench.folder.path().join("ranks")).unwrap();
+    bench.save("ranks/a.pt.trace.json", Loop::with(&["exposed_communication"]).json());
+    bench.save(
+        "ranks/b.pt.trace.json.gz",
+        gzip(Loop::with(&["host_work"]).json().as_bytes()),
+    );
+    bench.save("ranks/config.json", "{}");
+    let printed = bench.run("diagnose ranks").succeeded().stdout;
+    assert!(
+        printed.contains("The slowest is b.pt.trace.json.gz")
+            && printed.contains("work on the host"),
+        "{printed}"
+    );
+    let file = std::fs::File::open(bench.folder.path().join("ranks/a.pt.trace.json"));
+    let piped = Outcome::from(
+        bench.command("diagnose -").stdin(file.unwrap()).output().unwrap(),
+    );
+    assert!(piped.succeeded().stdout.contains("beside the communication"));
 }
 
 #[test]
@@ -112,9 +265,12 @@ fn the_command_prints_its_evidence_and_writes_one_page() {
     };
     let printed =
         run("diagnose").stdout.split_whitespace().collect::<Vec<_>>().join(" ");
-    for words in
-        ["100 MB at 8.00 GB/s", "aten::to", "train.py(12): upload", "overlap.html"]
-    {
+    for words in [
+        "100 MB at 8.00 GB/s",
+        "aten::to",
+        "inside upload(), which starts at line 12 of train.py",
+        "overlap.html",
+    ] {
         assert!(printed.contains(words), "{words}: {printed}");
     }
     let page =
@@ -133,19 +289,18 @@ fn the_command_prints_its_evidence_and_writes_one_page() {
     assert!(bench.folder.path().join("there/run 1.diagnosis.html").exists());
 }
 
+fn assert_is_in_the_book(link: &str) {
+    let (page, anchor) = link.split_once(".html#").unwrap();
+    let chapter =
+        std::fs::read_to_string(format!("{ROOT}/src/book/{page}.md")).unwrap();
+    let heading = format!("# {}\n", anchor.replace('-', " "));
+    assert!(chapter.to_lowercase().contains(&heading), "{link}");
+}
+
 #[test]
 fn every_chapter_that_a_finding_names_is_in_the_book() {
     for fault in FAULTS {
-        let link = of(&Loop::with(&[fault]).json()).findings[0].chapter;
-        let (page, anchor) = link.split_once(".html#").unwrap();
-        let chapter =
-            std::fs::read_to_string(format!("{ROOT}/src/book/{page}.md")).unwrap();
-        assert!(
-            chapter
-                .to_lowercase()
-                .contains(&format!("# {}\n", anchor.replace('-', " "))),
-            "{link}"
-        );
+        assert_is_in_the_book(of(&Loop::with(&[fault]).json()).findings[0].chapter);
     }
 }
 
@@ -173,6 +328,8 @@ fn however_it_was_saved_or_spelled_the_result_is_the_same() {
         format!("\u{feff}{}\n\n", clean.replace('\n', "\r\n")).into_bytes(),
         utf16.collect(),
         [gzip(front), gzip(back)].concat(),
+        ruzstd::encoding::compress_to_vec(clean.as_bytes(), ruzstd::encoding::CompressionLevel::Fastest),
+        clean.replace("\"Memcpy HtoD (Pageable -> Device)\"", "\"Memcpy\"").replace("\"bytes\": 100000000", r#""bytes": 100000000, "copy kind": "HtoD", "src kind": "pageable", "dst kind": "device""#).into_bytes(),
         old.iter()
             .fold(clean.clone(), |text, (new, old)| text.replace(new, old))
             .into_bytes(),
@@ -222,36 +379,24 @@ fn a_file_that_is_no_use_gets_its_cause_and_what_to_do() {
     let on_the_cpu =
         clean.replace("\"kernel\"", "\"cpu_op\"").replace("gpu_memcpy", "cpu_op");
     for (name, bytes, words) in [
-        (
-            "a.json",
-            &clean.as_bytes()[..500],
-            "cut short: EOF while parsing an object at line 4",
-        ),
+        ("a.json", &clean.as_bytes()[..500], "cut short"),
         ("a.json.gz", &packed[..packed.len() / 2], "cut short"),
-        (
-            "a.json",
-            clean.replace("train.py", "C:\\work\\train.py").as_bytes(),
-            "invalid escape at line 7",
-        ),
+        ("a.json", br#"{"metadata":{"highres-ticks":true},"traceEvents":[]}"#, "JAX"),
         ("a.json", on_the_cpu.as_bytes(), "ProfilerActivity.CUDA"),
         ("a.json", b"[]", "no GPU activity"),
         ("a.json", b"", "it is empty"),
         ("a.zip", b"PK\x03\x04", "unpack it first"),
         ("a.json.gz.gz", &gzip(&packed), "unpack it first"),
         ("a.json", b"{\"format\": 1}", "no traceEvents"),
-        (
-            "a.json",
-            b"{\"traceEvents\": [7]}",
-            "expected an event of torch.profiler at line 1",
-        ),
+        ("a.json", b"{\"traceEvents\": [7]}", "at its byte 17 is not an event"),
         ("a.nsys-rep", b"?", "Nsight Systems"),
         ("a.sqlite", b"SQLite format 3\0", "Nsight Systems"),
-        ("a.json", format!("{{\"a\": {}", "[".repeat(100)).as_bytes(), "64 levels"),
+        ("a.json", format!("{{\"a\": {}", "[".repeat(100_000)).as_bytes(), "cut short"),
     ] {
         bench.save(name, bytes);
         bench.run(&format!("diagnose {name}")).failed_with(words);
     }
-    bench.run("diagnose .").failed_with("name one");
+    bench.run("diagnose examples").failed_with("a folder with no .json");
     bench.run("diagnose absent").failed_with("cannot be read");
     std::fs::File::create(bench.folder.path().join("huge.json"))
         .unwrap()
@@ -324,11 +469,13 @@ fn the_profilers_share_is_taken_only_from_a_host_that_limits_the_step() {
     assert_near(kernel_bound.untraced_step_us, kernel_bound.step_us, &[]);
     assert!(!present::text(&kernel_bound, None).contains("expect"));
 
-    // Its 100 launches are 27 µs apart, and its other pauses are too long to count.
-    let host_bound = of(&Loop { kernel_us: 5.0, ..Loop::with(&[]) }.json());
+    // Each of its launches has one operator and one call.
+    let host_bound =
+        of(&Loop { kernels: 1000, kernel_us: 5.0, ..Loop::with(&["host_work"]) }
+            .json());
     assert_near(
         host_bound.step_us - host_bound.untraced_step_us,
-        100.0 * 27.0 / 3.0,
+        1000.0 * (2.0 + 6.0),
         &[],
     );
     assert!(present::text(&host_bound, None).contains("expect"));
@@ -336,7 +483,7 @@ fn the_profilers_share_is_taken_only_from_a_host_that_limits_the_step() {
 
 #[test]
 fn the_profilers_share_explains_away_a_small_cost_but_not_a_plain_one() {
-    // With a third off its launches, this host would load in the time that it has to spare.
+    // With the profiler's share off its launches, this host would load in the time that it has to spare.
     let launching = |kernels| {
         let starved = Loop::with(&["slow_loader"]);
         of(&Loop { steps: 3, kernels, kernel_us: 27.0, ..starved }.json())

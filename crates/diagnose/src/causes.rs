@@ -1,20 +1,21 @@
 //! Each thing that can slow a step: how it is known, and what the book does about it.
 
-use super::program::Program;
+use super::program::{Job, Program};
 use super::replay::Change;
-use super::trace::{Activity, Direction, Kind, Memory, Work};
+use super::trace::{Activity, Direction, Interval, Kind, Memory, Work};
+use std::collections::BTreeMap;
 
 /// A few numbers, such as a loss and an accuracy.
 const SCALAR: u64 = 256;
 /// Below this a copy is mostly its call. So many a step are worth packing.
 const SMALL: u64 = 64 << 10;
 const MANY: usize = 32;
+pub const LAUNCH_BOUND: &str = "launch_bound";
 
 pub struct Cause {
     pub id: &'static str,
     pub title: &'static str,
-    /// With `code` between backticks.
-    pub remedy: &'static str,
+
     /// A page of the book.
     pub chapter: &'static str,
     suspect: Suspect,
@@ -28,67 +29,92 @@ enum Suspect {
     ManySmall,
     Exposed,
     Host(Activity),
+    /// The host's pauses in the function that has most of them.
+    Pauses,
+    Waits,
+    Collectives,
+    Launches,
 }
 
 /// Of two that would save as much, the earlier comes first.
-pub const CAUSES: [Cause; 7] = [
+pub const CAUSES: [Cause; 13] = [
     Cause {
         id: "slow_loader",
         title: "The GPU waits for the DataLoader",
-        remedy: "Raise `num_workers`, with `pin_memory=True`, or make each batch cheaper: keep \
-                 images as `uint8`, and convert and augment them on the GPU.",
         chapter: "prefetch.html#in-pytorch",
         suspect: Suspect::Host(Activity::Loading),
     },
     Cause {
         id: "pinning_in_step",
         title: "Memory is pinned in the middle of the step",
-        remedy: "Pin ahead, on another thread, with the DataLoader's `pin_memory=True`. Or fill \
-                 a pinned buffer that you keep.",
         chapter: "pinning.html#in-pytorch",
         suspect: Suspect::Host(Activity::Pinning),
     },
     Cause {
         id: "pageable_upload",
         title: "Uploads come from pageable memory",
-        remedy: "Pin the data ahead, with the DataLoader's `pin_memory=True`. Upload each batch \
-                 a step early, on a side stream with `non_blocking=True`, and make the main \
-                 stream wait for that.",
         chapter: "overlap.html#in-pytorch",
         suspect: Suspect::Pageable(Direction::Upload),
     },
     Cause {
         id: "pageable_download",
         title: "Downloads go to pageable memory",
-        remedy: "Download less often. Or copy into pinned buffers with `non_blocking=True` on a \
-                 side stream, and wait for an event before you read them.",
         chapter: "early-read.html#in-pytorch",
         suspect: Suspect::Pageable(Direction::Download),
     },
     Cause {
         id: "scalar_readbacks",
         title: "The host waits to read single numbers back",
-        remedy: "Keep running totals on the GPU, and call `.item()` once in many steps. An `if` \
-                 on a tensor, and printing one, read it back too.",
         chapter: "what-blocks.html#calls-that-do-not-look-like-waits",
         suspect: Suspect::Scalars,
     },
     Cause {
         id: "many_small_copies",
         title: "There are many small copies",
-        remedy: "Pack them into one with `torch.cat`, copy that with `non_blocking=True`, and \
-                 split it on the other side.",
         chapter: "non-blocking.html#do-not-make-the-calls-at-all",
         suspect: Suspect::ManySmall,
     },
     Cause {
         id: "copy_not_overlapped",
         title: "Copies are not hidden behind kernels",
-        remedy: "Make them with `non_blocking=True` on a side stream, while another batch is \
-                 being computed, and order the two streams both ways. If they outlast the kernels \
-                 beside them, send less.",
         chapter: "overlap.html#in-pytorch",
         suspect: Suspect::Exposed,
+    },
+    Cause {
+        id: "host_work",
+        title: "The GPU waits for work on the host",
+        chapter: "reading-a-trace.html#work-on-the-host",
+        suspect: Suspect::Pauses,
+    },
+    Cause {
+        id: "allocator",
+        title: "GPU memory is allocated or freed in the step",
+        chapter: "reading-a-trace.html#the-allocator",
+        suspect: Suspect::Host(Activity::Allocating),
+    },
+    Cause {
+        id: "start_up",
+        title: "Compiling and first calls take the time",
+        chapter: "reading-a-trace.html#first-calls",
+        suspect: Suspect::Host(Activity::Starting),
+    },
+    Cause {
+        id: "needless_sync",
+        title: "The host is told to wait for the GPU",
+        chapter: "reading-a-trace.html#explicit-waits",
+        suspect: Suspect::Waits,
+    },
+    Cause {
+        id: "exposed_communication",
+        title: "No kernel runs beside the communication",
+        chapter: "reading-a-trace.html#communication",
+        suspect: Suspect::Collectives,
+    },
+    Cause {
+        id: LAUNCH_BOUND,
+        title: "Kernels are shorter than their launches",
+        chapter: "reading-a-trace.html#short-kernels",
+        suspect: Suspect::Launches,
     },
 ];
 
@@ -101,35 +127,106 @@ fn is_scalar(work: &Work) -> bool {
 }
 
 impl Cause {
+    /// Whether a graph could not be captured while it lasts.
+    pub fn holds_the_host(&self) -> bool {
+        matches!(
+            self.suspect,
+            Suspect::Pageable(_)
+                | Suspect::Scalars
+                | Suspect::ManySmall
+                | Suspect::Waits
+        )
+    }
+
     /// What its remedy would take out of the program, which may be nothing.
     pub fn change(&self, program: &Program) -> Change {
-        let all = || program.jobs.iter().map(|job| job.work);
+        let steady = || program.jobs.iter().filter(|job| program.is_steady(job.queued));
+        let all = || steady().map(|job| job.work);
+        let each = |goes: &dyn Fn(&Work) -> bool| {
+            Vec::from_iter(
+                program
+                    .jobs
+                    .iter()
+                    .map(|job| program.is_steady(job.queued) && goes(job.work)),
+            )
+        };
         let is_small = |work: &Work| {
             work.crosses_the_link() && is_within(work, SMALL) && !is_scalar(work)
         };
-        let many =
-            all().filter(|work| is_small(work)).count() >= MANY * program.steps.len();
+        let many = all().filter(|work| is_small(work)).count()
+            >= MANY * program.steady_steps();
         let is_its_own = |work: &Work| !(is_scalar(work) || many && is_small(work));
         let copies = match self.suspect {
+            // A trace with no steps is most likely of a whole program, which must allocate once.
+            Suspect::Host(activity @ (Activity::Starting | Activity::Allocating))
+                if !program.trace.marks_steps() =>
+            {
+                let both = [Activity::Starting, Activity::Allocating];
+                let activities = both
+                    .into_iter()
+                    .filter(|_| activity == Activity::Starting)
+                    .collect();
+                return Change { activities, ..Change::default() };
+            }
             Suspect::Host(activity) => {
                 return Change { activities: vec![activity], ..Change::default() };
             }
+            Suspect::Pauses => return costliest_pauses(program),
+            Suspect::Waits => {
+                return Change { explicit_waits: true, ..Change::default() };
+            }
+            Suspect::Launches => return Change { launches: true, ..Change::default() },
+            Suspect::Collectives => each(&|work| work.is_collective),
             Suspect::Pageable(direction) => {
                 let is_pageable =
                     |work: &Work| work.kind == Kind::Copy(direction, Memory::Pageable);
                 let applies = all().any(|work| is_pageable(work) && is_its_own(work));
-                all().map(|work| applies && is_pageable(work)).collect()
+                each(&|work| applies && is_pageable(work))
             }
-            Suspect::Scalars => all().map(is_scalar).collect(),
-            Suspect::ManySmall => all().map(|work| many && is_small(work)).collect(),
+            Suspect::Scalars => each(&is_scalar),
+            Suspect::ManySmall => each(&|work| many && is_small(work)),
             Suspect::Exposed => {
                 let is_pinned = |work: &Work| {
                     matches!(work.kind, Kind::Copy(_, Memory::Pinned | Memory::Unknown))
                 };
-                all().map(|work| is_pinned(work) && is_its_own(work)).collect()
+                each(&|work| is_pinned(work) && is_its_own(work))
             }
         };
         let packs = matches!(self.suspect, Suspect::ManySmall);
-        Change { copies, packs, activities: Vec::new() }
+        Change { copies, packs, ..Change::default() }
+    }
+}
+
+/// A function's downloads go with it, as a checkpoint's do. Its uploads are still needed.
+fn costliest_pauses(program: &Program) -> Change {
+    let steady = || {
+        program
+            .pauses
+            .iter()
+            .filter(|pause| program.is_steady(pause.stretches[0].start))
+    };
+    let mut totals = BTreeMap::new();
+    for pause in steady() {
+        *totals.entry(pause.name()).or_insert(0.0) += pause.len();
+    }
+    let Some((name, _)) = totals.into_iter().max_by(|a, b| f64::total_cmp(&a.1, &b.1))
+    else {
+        return Change::default();
+    };
+    let own = steady().filter(|pause| pause.name() == name);
+    let spans = Vec::from_iter(own.map(|pause| Interval {
+        start: pause.stretches[0].start,
+        ..pause.stretches[pause.stretches.len() - 1]
+    }));
+    let goes = |job: &Job| {
+        let begun = &spans[..spans.partition_point(|span| span.start <= job.queued)];
+        matches!(job.work.kind, Kind::Copy(Direction::Download, _))
+            && !is_scalar(job.work)
+            && begun.last().is_some_and(|span| job.queued <= span.end)
+    };
+    Change {
+        copies: program.jobs.iter().map(goes).collect(),
+        pauses: vec![name],
+        ..Change::default()
     }
 }

@@ -6,6 +6,14 @@ use serde_json::Value;
 use std::collections::HashMap;
 
 const LONGEST_NAME: usize = 160;
+/// A shorter function of a library's can name no pause, and is not kept.
+const LONG: f64 = 500.0;
+const STARTING: [&str; 4] = [
+    "_dynamo/convert_frame.py",
+    "_inductor/compile_fx.py",
+    "triton/compiler/",
+    "): _find_and_load",
+];
 /// Three centuries. Sums of such times are still finite, and exact enough.
 const LATEST: f64 = 1e16;
 
@@ -30,16 +38,27 @@ struct Arguments {
     stream: Value,
     correlation: Value,
     bytes: Value,
+    /// ROCm gives a copy's size on its call, under either name.
+    size: Value,
+    /// PyTorch's newer backend calls every copy "Memcpy", and gives the rest in these.
+    #[serde(rename = "copy kind")]
+    direction: Value,
+    #[serde(rename = "src kind")]
+    source: Value,
+    #[serde(rename = "dst kind")]
+    target: Value,
 }
 
 #[derive(Default)]
 pub struct Collector {
     pub trace: Trace,
-    count: usize,
+
     names: HashMap<String, u32>,
     threads: HashMap<[Value; 2], u32>,
     /// Times are kept from here, where an `f64` has digits to spare.
     origin: Option<f64>,
+    /// By correlation.
+    sizes_of_calls: HashMap<u64, u64>,
 }
 
 fn number(value: &Value) -> Option<f64> {
@@ -48,23 +67,20 @@ fn number(value: &Value) -> Option<f64> {
 }
 
 impl Collector {
-    /// Returns how many events there have been.
-    pub fn add(&mut self, event: Event) -> usize {
+    pub fn add(&mut self, event: Event) {
         if let (Some(start), Some(len), "X") =
             (number(&event.ts), number(&event.dur), &*event.ph)
         {
             let start = start - *self.origin.get_or_insert(start);
             self.keep(event, Interval { start, end: start + len });
         }
-        self.count += 1;
-        self.count
     }
 
     fn keep(&mut self, mut event: Event, time: Interval) {
         let arguments = event.args.take().unwrap_or_default();
         let correlation = arguments.correlation.as_u64();
         event.cat.make_ascii_lowercase();
-        if let Some(kind) = kind_of(&event) {
+        if let Some(kind) = kind_of(&event, &arguments) {
             let either =
                 |first, second| number(first).or(number(second)).unwrap_or(0.0) as u32;
             return self.trace.work.push(Work {
@@ -74,17 +90,27 @@ impl Collector {
                 correlation,
                 kind,
                 bytes: number(&arguments.bytes).map(|bytes| bytes as u64),
+                is_collective: kind == Kind::Kernel && is_collective(&event.name),
             });
         }
         let is_call = matches!(&*event.cat, "runtime" | "cuda_runtime" | "cuda_driver");
-        let activity = activity_of(&event, is_call);
-        if activity.is_none() && (!is_call || is_trivial(&event.name)) {
-            return;
-        }
+        let tally = match &*event.cat {
+            _ if is_call => 2,
+            "python_function" => 1,
+            "operator" | "cpu_op" | "user_annotation" => 0,
+            _ => return,
+        };
+        let activity = activity_of(&event, is_call, time.len());
+        let size =
+            number(&arguments.bytes).or(number(&arguments.size)).filter(|_| is_call);
+        self.sizes_of_calls.extend(correlation.zip(size.map(|bytes| bytes as u64)));
         let id = [event.pid, event.tid].map(|id| number(&id).map_or(id, Value::from));
         let count = self.threads.len() as u32;
         let thread = *self.threads.entry(id).or_insert(count);
-        // The end of a path says more than its start.
+        self.trace.events.entry(thread).or_default()[tally] += 1;
+        if activity.is_none() && (!is_call || is_trivial(&event.name)) {
+            return;
+        }
         let excess = event.name.len().saturating_sub(LONGEST_NAME);
         event.name.drain(..event.name.ceil_char_boundary(excess));
         let count = self.names.len() as u32;
@@ -103,6 +129,14 @@ impl Collector {
         self.names
             .into_iter()
             .for_each(|(name, index)| trace.names[index as usize] = name);
+        for work in trace
+            .work
+            .iter_mut()
+            .filter(|work| work.bytes.is_none() && work.kind != Kind::Kernel)
+        {
+            work.bytes =
+                work.correlation.and_then(|id| self.sizes_of_calls.get(&id).copied());
+        }
         trace.work.sort_by(|a, b| a.time.start.total_cmp(&b.time.start));
         trace.calls.sort_by(|a, b| a.time.start.total_cmp(&b.time.start));
         trace.scopes.sort_by(|a, b| a.time.start.total_cmp(&b.time.start));
@@ -110,13 +144,23 @@ impl Collector {
     }
 }
 
-fn kind_of(Event { cat, name, .. }: &Event) -> Option<Kind> {
+fn is_collective(kernel: &str) -> bool {
+    ["nccl", "rccl", "msccl"]
+        .iter()
+        .any(|start| kernel.trim_start_matches("void ").starts_with(start))
+}
+
+fn kind_of(Event { cat, name, .. }: &Event, arguments: &Arguments) -> Option<Kind> {
+    let texts = [&arguments.direction, &arguments.source, &arguments.target];
+    let says = |words: [&str; 2]| {
+        let mut texts = texts.iter().filter_map(|one| one.as_str()).chain([&**name]);
+        texts.any(|text| words.iter().any(|word| text.contains(word)))
+    };
     let memory = || match () {
-        _ if name.contains("Pageable") => Memory::Pageable,
-        _ if name.contains("Pinned") => Memory::Pinned,
+        _ if says(["Pageable", "pageable"]) => Memory::Pageable,
+        _ if says(["Pinned", "pinned"]) => Memory::Pinned,
         _ => Memory::Unknown,
     };
-    let says = |words: [&str; 2]| words.iter().any(|word| name.contains(word));
     Some(match cat.trim_start_matches("gpu_") {
         "kernel" => Kind::Kernel,
         "memset" => Kind::Fill,
@@ -131,21 +175,60 @@ fn kind_of(Event { cat, name, .. }: &Event) -> Option<Kind> {
     })
 }
 
-fn activity_of(Event { cat, name, .. }: &Event, is_call: bool) -> Option<Activity> {
-    let pins = ["HostAlloc", "MallocHost", "HostMalloc", "HostRegister"];
+fn activity_of(
+    Event { cat, name, .. }: &Event,
+    is_call: bool,
+    length: f64,
+) -> Option<Activity> {
+    let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
+    let is_long = length >= LONG;
     Some(match &**cat {
-        _ if is_call => {
-            pins.iter().any(|word| name.contains(word)).then_some(Activity::Pinning)?
-        }
-        "python_function" => is_outside_pytorch(name).then_some(Activity::Python)?,
-        // Annotations come again as `gpu_user_annotation`, once for each stream.
-        "operator" | "cpu_op" | "user_annotation" => match &**name {
-            _ if name.starts_with("ProfilerStep#") => Activity::Step,
-            _ if name.starts_with("enumerate(DataLoader)#") => Activity::Loading,
-            "aten::pin_memory" => Activity::Pinning,
-            _ => name.starts_with("aten::").then_some(Activity::Operator)?,
+        _ if is_call => match () {
+            _ if name.contains("Launch") || name.contains("Async") => return None,
+            _ if has(&["HostAlloc", "MallocHost", "HostMalloc", "HostRegister"]) => {
+                Activity::Pinning
+            }
+            _ if has(&[
+                "Malloc",
+                "Free",
+                "MemAlloc",
+                "MemCreate",
+                "MemMap",
+                "MemUnmap",
+                "MemRelease",
+                "MemSetAccess",
+            ]) =>
+            {
+                Activity::Allocating
+            }
+            _ => has(&["ModuleLoad", "LibraryLoad"]).then_some(Activity::Starting)?,
         },
-        _ => return None,
+        "python_function" if is_long && has(&STARTING) => Activity::Starting,
+        "python_function" if is_long && has(&["profiler/profiler.py"]) => {
+            Activity::Profiling
+        }
+        "python_function" if is_outside_pytorch(name) => Activity::Python,
+        // Annotations come again as `gpu_user_annotation`, once for each stream.
+        _ if cat == "python_function" => is_long.then_some(Activity::Other)?,
+        _ if name.starts_with("aten::") => {
+            if name == "aten::pin_memory" {
+                Activity::Pinning
+            } else {
+                Activity::Operator
+            }
+        }
+        // The last two are vLLM's and SGLang's.
+        _ if ["ProfilerStep#", "execute_", "step["]
+            .iter()
+            .any(|start| name.starts_with(start)) =>
+        {
+            Activity::Step
+        }
+        _ if name.starts_with("enumerate(DataLoader)#") => Activity::Loading,
+        _ if is_long && has(&["(dynamo_timed)", "_compile.compile_inner"]) => {
+            Activity::Starting
+        }
+        _ => is_long.then_some(Activity::Other)?,
     })
 }
 

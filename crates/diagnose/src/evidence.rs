@@ -17,18 +17,26 @@ pub struct Copies {
     pub us: f64,
 }
 
-/// The counts are over the whole trace, and the place is that of the costliest.
+/// The counts are over the steady steps, and the place is that of the costliest.
 #[derive(Serialize)]
 pub struct Evidence {
     pub count: usize,
     pub bytes: Option<u64>,
-    /// On the GPU for copies, and otherwise on the host.
+    /// On the GPU for copies and kernels, and otherwise on the host.
     pub us: f64,
     pub bytes_per_second: Option<f64>,
     pub operator: Option<String>,
     pub python: Option<String>,
     #[serde(skip)]
-    pub is_of_copies: bool,
+    pub things: Things,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Things {
+    Copies,
+    Kernels,
+    Calls,
+    Pauses,
 }
 
 pub fn totals<'a>(all: impl Iterator<Item = &'a Work>) -> Vec<Copies> {
@@ -58,7 +66,18 @@ pub fn on_the_host<'a>(
     program: &'a Program,
     change: &'a Change,
 ) -> impl Iterator<Item = (u32, Interval)> + 'a {
-    program.moments.iter().filter_map(|(_, moment)| match *moment {
+    let steady = program.moments.iter().filter(|(time, _)| program.is_steady(*time));
+    steady.filter_map(|(_, moment)| match *moment {
+        Moment::Paused(pause, time)
+            if change.pauses.contains(&program.pauses[pause].name()) =>
+        {
+            Some((program.pauses[pause].thread, time))
+        }
+        Moment::Wait(call, job)
+            if change.explicit_waits && program.is_explicit(call, job) =>
+        {
+            Some((call.thread, call.time))
+        }
         Moment::Busy(scope) if change.activities.contains(&scope.activity) => {
             Some((scope.thread, scope.time))
         }
@@ -75,14 +94,37 @@ pub fn on_the_host<'a>(
 impl Evidence {
     pub fn of(program: &Program, change: &Change) -> Self {
         let (trace, copies) = (program.trace, removed_copies(program, change));
-        let (count, bytes, us) = match copies.is_empty() {
-            true => {
+        let pauses = || {
+            program.pauses.iter().filter(|pause| {
+                change.pauses.contains(&pause.name())
+                    && program.is_steady(pause.stretches[0].start)
+            })
+        };
+        let jobs = program.jobs.iter().enumerate().filter(|(_, job)| {
+            program.is_steady(job.queued) && job.work.kind == Kind::Kernel
+        });
+        let kernels = Vec::from_iter(
+            jobs.filter(|&(index, _)| change.launches || change.removes(index))
+                .map(|(_, job)| job.work.time.len()),
+        );
+        let things = match () {
+            _ if !change.pauses.is_empty() => Things::Pauses,
+            _ if !kernels.is_empty() => Things::Kernels,
+            _ if !copies.is_empty() => Things::Copies,
+            _ => Things::Calls,
+        };
+        let (count, bytes, us) = match things {
+            Things::Pauses => {
+                (pauses().count(), None, pauses().map(|pause| pause.len()).sum())
+            }
+            Things::Kernels => (kernels.len(), None, kernels.iter().sum()),
+            Things::Calls => {
                 let all = Interval::joined(
                     on_the_host(program, change).map(|(_, time)| time),
                 );
                 (all.len(), None, all.iter().map(|time| time.len()).sum())
             }
-            false => (
+            Things::Copies => (
                 copies.iter().map(|kind| kind.count).sum(),
                 copies.iter().try_fold(0u64, |sum, kind| sum.checked_add(kind.bytes?)),
                 copies.iter().map(|kind| kind.us).sum(),
@@ -90,9 +132,12 @@ impl Evidence {
         };
         let costliest = on_the_host(program, change)
             .max_by(|(_, a), (_, b)| a.len().total_cmp(&b.len()));
+        let longest = pauses().max_by(|a, b| a.len().total_cmp(&b.len()));
+        let named = longest.and_then(|pause| pause.scope);
+        let costliest = named.map(|scope| (scope.thread, scope.time)).or(costliest);
         let around = |activity| {
-            let scopes = costliest
-                .map(|(thread, time)| trace.around(thread, time.start, activity));
+            let scopes =
+                costliest.map(|(thread, time)| trace.around(thread, time, activity));
             scopes.into_iter().flatten().map(|scope| trace.name(scope.name).to_owned())
         };
         let own = change.activities.iter().flat_map(|&activity| around(activity));
@@ -101,9 +146,13 @@ impl Evidence {
             bytes,
             us,
             bytes_per_second: rate(bytes, us),
-            operator: around(Activity::Operator).chain(own).next(),
+            operator: match named {
+                Some(scope) => (scope.activity != Activity::Python)
+                    .then(|| trace.name(scope.name).into()),
+                None => around(Activity::Operator).chain(own).next(),
+            },
             python: around(Activity::Python).next_back(),
-            is_of_copies: !copies.is_empty(),
+            things,
         }
     }
 }
@@ -112,6 +161,10 @@ impl Evidence {
 pub fn link_time(program: &Program, change: &Change) -> f64 {
     /// In bytes a microsecond, where the trace shows no faster: PCIe 4.0 in practice.
     const ASSUMED: f64 = 25e3;
+    // The function that goes takes its downloads with it.
+    if !change.pauses.is_empty() {
+        return 0.0;
+    }
     let mut by_direction = HashMap::new();
     for kind in removed_copies(program, change) {
         let pinned =

@@ -4,18 +4,22 @@ mod causes;
 mod events;
 mod evidence;
 mod limits;
+mod pauses;
 mod picture;
 pub mod present;
 mod program;
 mod read;
+mod remedies;
 mod replay;
+mod steps;
 mod trace;
+mod window;
 
 pub use limits::{MOST_BYTES, TOO_LARGE};
 pub use picture::CULPRIT_LANE;
 pub use read::FROM_NSIGHT;
 
-use causes::CAUSES;
+use causes::{CAUSES, LAUNCH_BOUND};
 use evidence::{Copies, Evidence};
 use inflight_report::recording::Recording;
 use program::Program;
@@ -23,13 +27,15 @@ use replay::{Change, Host};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::io::BufRead;
-use trace::{Activity, Interval, Kind, Trace};
+use trace::{Activity, Kind, Trace};
 
 /// The shares of a step that a finding must save to be the cause, and to be listed.
 const WORTH_FIXING: f64 = 0.05;
 const WORTH_NAMING: f64 = 0.01;
 /// The profiler's share is only an estimate, so it may not explain away this much of a step.
 const TOO_PLAIN: f64 = 0.1;
+/// A graph cannot hold a wait, so one that costs this much must go first.
+const BEFORE_A_GRAPH: f64 = 0.08;
 const NO_CAUSE: &str = "none";
 
 /// Of one GPU. `docs/diagnose.md` describes each field.
@@ -40,10 +46,14 @@ pub struct Diagnosis {
     pub gpu: Option<String>,
     pub steps: usize,
     pub step_us: f64,
+    pub worst_step_us: f64,
+    pub start_up_steps: usize,
+    pub start_up_us: f64,
     pub untraced_step_us: f64,
     pub kernel_us: f64,
     pub step: Shares,
     pub fixed_step_us: f64,
+    pub skipped_events: u64,
     pub copies: Vec<Copies>,
     pub findings: Vec<Finding>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -55,14 +65,19 @@ pub struct Diagnosis {
     lacks: Option<&'static str>,
 }
 
-/// Where the typical step goes. These add up to it.
+/// Where the mean step goes. These add up to it.
 #[derive(Serialize)]
 pub struct Shares {
     pub kernels_us: f64,
     pub exposed_copies_us: f64,
+    pub exposed_communication_us: f64,
     pub device_copies_us: f64,
+    pub unrecorded_us: f64,
     pub explained_idle_us: f64,
     pub unexplained_idle_us: f64,
+    /// Of the explained idle time, that between kernels which were both queued.
+    #[serde(skip)]
+    turnaround_us: f64,
 }
 
 #[derive(Serialize)]
@@ -77,6 +92,13 @@ pub struct Finding {
     /// The place of an earlier finding that has all of this one's copies.
     #[serde(skip)]
     part_of: Option<usize>,
+}
+
+impl Diagnosis {
+    /// Ranks keep in step, so the slowest is the one that waits least for the others.
+    pub fn own_step_us(&self) -> f64 {
+        self.step_us - self.step.exposed_communication_us
+    }
 }
 
 /// Of the GPU that ran kernels for longest, with the others inside it. An error completes
@@ -101,74 +123,102 @@ fn of_trace(trace: Trace) -> Result<Diagnosis, String> {
     Ok(Diagnosis { other_devices: all.collect(), ..busiest })
 }
 
-/// The step of median length: of two, the shorter, since disturbances only add.
-fn typical(mut steps: Vec<Interval>) -> Interval {
-    steps.sort_by(|a, b| a.len().total_cmp(&b.len()));
-    let middle = steps.get(steps.len().saturating_sub(1) / 2);
-    middle.copied().unwrap_or(Interval { start: 0.0, end: 0.0 })
-}
-
 fn of_device(trace: &Trace, device: u32) -> Diagnosis {
-    let program = &Program::of(trace, device);
-    let window = typical(replay::as_traced(program));
-    let step_us = window.len();
+    let mut program = Program::of(trace, device);
+    let (places, all): (Vec<_>, Vec<_>) =
+        replay::as_traced(&program).into_iter().unzip();
+    let (start_up, windows) = all.split_at(steps::start_up(&program, &all));
+    program.first_steady = if start_up.is_empty() { 0 } else { places[start_up.len()] };
+    let (program, step_us) = (&program, steps::mean(windows));
+    let (untraced_host, computing) =
+        (Host::untraced(program), steps::shares(program, windows, 0.0).kernels_us);
     // Against a replay with no change, so that the replay's own errors cancel.
-    let unchanged = replay::steps(program, &Change::default(), Host::Traced);
-    let length = |steps: &[Interval]| typical(steps.to_vec()).len();
+    let unchanged = steps::predicted(
+        replay::steps(program, &Change::default(), Host::Traced),
+        windows,
+    );
     let saving_on = |host: Host, change: &Change| {
-        let link = evidence::link_time(program, change) / program.steps.len() as f64;
-        let after = length(&replay::steps(program, change, host)).max(link);
-        (length(&unchanged) - after).max(0.0).min(step_us)
+        let link = evidence::link_time(program, change) / program.steady_steps() as f64;
+        let after =
+            steps::predicted(replay::steps(program, change, host), windows).max(link);
+        (unchanged - after).min(step_us - computing).max(0.0)
     };
-    let untraced = |change: &Change| step_us - saving_on(Host::Untraced, change);
+    let untraced = |change: &Change| step_us - saving_on(untraced_host, change);
     let untraced_step_us = untraced(&Change::default());
     // A host that the profiler has slowed can hide a fault, or make a harmless thing cost.
     let saving = |change: &Change| {
         let traced = saving_on(Host::Traced, change);
         let real = untraced_step_us - untraced(change);
-        let counts = real > WORTH_NAMING * step_us || traced >= TOO_PLAIN * step_us;
+        // Slow launches are just what the profiler adds, so they must cost without it.
+        let counts = match change.launches {
+            true => real >= TOO_PLAIN * untraced_step_us,
+            false => real > WORTH_NAMING * step_us || traced >= TOO_PLAIN * step_us,
+        };
         if counts { real.max(traced) } else { 0.0 }
     };
 
-    let (mut found, mut together) = (Vec::new(), Change::default());
+    let mut found = Vec::new();
+    let mut together = Change {
+        pauses: program.pauses.iter().map(|pause| pause.name()).collect(),
+        activities: vec![Activity::Profiling],
+        ..Change::default()
+    };
+    together.pauses.sort_unstable();
+    together.pauses.dedup();
     for cause in &CAUSES {
         let change = cause.change(program);
         together.include(&change);
         found.push((saving(&change), cause, change));
     }
     found.retain(|(saves_us, ..)| *saves_us > WORTH_NAMING * step_us);
-    found.sort_by(|a, b| b.0.total_cmp(&a.0));
+    // By what each would save with no profiler, which inflates launches most.
+    let worth = |(saves_us, _, change): &(f64, _, Change)| {
+        if change.launches { untraced_step_us - untraced(change) } else { *saves_us }
+    };
+    found.sort_by_cached_key(|one| std::cmp::Reverse(worth(one) as u64));
+    let blocker = found.iter().position(|(saves_us, cause, _)| {
+        cause.holds_the_host() && *saves_us >= BEFORE_A_GRAPH * step_us
+    });
+    if let Some(blocker) = blocker.filter(|_| found[0].1.id == LAUNCH_BOUND) {
+        found[..=blocker].rotate_right(1);
+    }
     let culprit =
         found.first().filter(|(saves_us, ..)| *saves_us >= WORTH_FIXING * step_us);
     let saved = found.first().map_or(0.0, |first| first.0).max(saving(&together));
 
-    let step = shares(program, window, saved);
+    let step = steps::shares(program, windows, saved);
+    let kernels = program.running(&|work| work.kind == Kind::Kernel);
     Diagnosis {
         cause: culprit.map_or(NO_CAUSE, |(_, cause, _)| cause.id),
         device,
         gpu: trace.gpus.get(&device).cloned(),
-        steps: program.steps.len(),
+        steps: program.steady_steps(),
         step_us,
+        worst_step_us: steps::longest(windows).len(),
+        start_up_steps: program.first_steady,
+        start_up_us: steps::mean(start_up) * start_up.len() as f64,
         untraced_step_us,
-        kernel_us: program.covered(Interval::ALWAYS, |work| work.kind == Kind::Kernel),
+        kernel_us: kernels.into_iter().fold(0.0, |total, time| total + time.len()),
         figures: picture::draw(
             program,
-            window,
+            windows,
             &step,
             culprit.map(|(.., change)| change),
         ),
         step,
         fixed_step_us: step_us - saved,
+        skipped_events: trace.skipped,
         copies: evidence::totals(program.jobs.iter().map(|job| job.work)),
         findings: Vec::from_iter(found.iter().enumerate().map(
             |(place, (saves_us, cause, change))| {
+                let evidence = Evidence::of(program, change);
                 Finding {
                     id: cause.id,
                     saves_us: *saves_us,
                     untraced_step_us: untraced(change),
                     title: cause.title,
-                    evidence: Evidence::of(program, change),
-                    remedy: cause.remedy,
+                    remedy: remedies::of(cause.id, &evidence),
+                    evidence,
                     chapter: cause.chapter,
                     part_of: found[..place]
                         .iter()
@@ -188,23 +238,8 @@ fn lacks(trace: &Trace) -> Option<&'static str> {
              cannot be seen. Record it with ProfilerActivity.CPU too.",
         );
     }
-    trace.scopes.iter().all(|scope| scope.activity != Activity::Step).then_some(
+    (!trace.marks_steps()).then_some(
         "The trace marks no steps, so all of it counts as one. To mark them, give the \
          profiler a schedule, and call profiler.step().",
     )
-}
-
-fn shares(program: &Program, step: Interval, saved: f64) -> Shares {
-    let kernels = program.covered(step, |work| work.kind == Kind::Kernel);
-    let own = program.covered(step, |work| !work.crosses_the_link());
-    let busy = program.covered(step, |_| true);
-    let (exposed, idle) = ((busy - own).max(0.0), (step.len() - busy).max(0.0));
-    let explained = (saved - exposed).max(0.0).min(idle);
-    Shares {
-        kernels_us: kernels,
-        exposed_copies_us: exposed,
-        device_copies_us: (own - kernels).max(0.0),
-        explained_idle_us: explained,
-        unexplained_idle_us: idle - explained,
-    }
 }

@@ -1,10 +1,10 @@
-//! The typical step as a recording, so that it is drawn as the book's figures are.
+//! The steps as a recording, so that they are drawn as the book's figures are.
 
-use super::Shares;
 use super::evidence::on_the_host;
 use super::program::{Moment, Program};
 use super::replay::Change;
 use super::trace::{Activity, Interval, Kind, Memory, Work};
+use super::{Shares, steps};
 use inflight_report::recording::{
     Figure, FigureKind, HOST_LANE, Recording, Role, Span, Timeline, Unit, Value,
 };
@@ -13,6 +13,8 @@ use std::collections::BTreeMap;
 const MOST_STREAMS: usize = 6;
 /// A span may be moved by this share of the step, to be drawn as one with those before it.
 const FINEST: f64 = 1.0 / 400.0;
+/// The longest step is drawn too, if it is so many times the median one.
+const WORTH_SHOWING: f64 = 1.25;
 pub const CULPRIT_LANE: &str = "culprit";
 
 /// A lane, what its bars are called, and their colour.
@@ -20,7 +22,7 @@ type Row = (String, &'static str, Role);
 
 pub fn draw(
     program: &Program,
-    step: Interval,
+    steps: &[Interval],
     shares: &Shares,
     culprit: Option<&Change>,
 ) -> Recording {
@@ -32,9 +34,30 @@ pub fn draw(
             shares.exposed_copies_us,
         ),
         ("Copies and fills within the GPU", Role::Kernel, shares.device_copies_us),
-        ("Idle, which the findings explain", Role::Waiting, shares.explained_idle_us),
+        ("Idle, for a known reason", Role::Waiting, shares.explained_idle_us),
         ("Idle, unexplained", Role::Host, shares.unexplained_idle_us),
     ];
+    let rare = [
+        (
+            "Communication that nothing hides",
+            Role::Pinned,
+            shares.exposed_communication_us,
+        ),
+        ("Work that the trace lacks", Role::Waiting, shares.unrecorded_us),
+    ];
+    let values =
+        values.into_iter().chain(rare.into_iter().filter(|(.., us)| *us > 0.0));
+    let (median, worst) = (steps::median(steps), steps::longest(steps));
+    let mut timelines = vec![timeline(
+        program,
+        ("median", "The step of median length"),
+        median,
+        culprit,
+    )];
+    timelines.extend(
+        (worst.len() > WORTH_SHOWING * median.len())
+            .then(|| timeline(program, ("worst", "The longest step"), worst, culprit)),
+    );
     let value = |(index, (label, role, us)): (usize, (&str, Role, f64))| Value {
         name: format!("shares/{index}"),
         label: label.into(),
@@ -50,15 +73,19 @@ pub fn draw(
     };
     Recording {
         example: "diagnosis".into(),
-        values: values.into_iter().enumerate().map(value).collect(),
-        timelines: vec![timeline(program, step, culprit)],
+        values: values.enumerate().map(value).collect(),
+        timelines,
         figures: vec![
             figure(
                 "shares",
-                "Where the GPU's time goes in a typical step",
+                "Where the GPU's time goes in the mean step",
                 FigureKind::Values,
             ),
-            figure("step", "That step", FigureKind::Timelines),
+            figure(
+                "step",
+                "From one step's last kernel to the next one's",
+                FigureKind::Timelines,
+            ),
         ],
         ..Recording::default()
     }
@@ -100,7 +127,9 @@ fn on_host(
         Moment::Busy(scope) if scope.activity == Activity::Loading => {
             ("next(DataLoader)", Role::Host, scope.time)
         }
-        Moment::Busy(scope) => ("pin_memory()", Role::Pinning, scope.time),
+        Moment::Busy(scope) if scope.activity == Activity::Pinning => {
+            ("pin_memory()", Role::Pinning, scope.time)
+        }
         Moment::Wait(call, Some(job))
             if program.jobs[job].work.correlation == call.correlation =>
         {
@@ -114,7 +143,12 @@ fn on_host(
     })
 }
 
-fn timeline(program: &Program, step: Interval, culprit: Option<&Change>) -> Timeline {
+fn timeline(
+    program: &Program,
+    (name, label): (&str, &str),
+    step: Interval,
+    culprit: Option<&Change>,
+) -> Timeline {
     let mut rows: Vec<(Row, Vec<Interval>)> = Vec::new();
     let mut add = |lane: &str, call, role, time: Interval| {
         let Some(time) = time.within(step) else { return };
@@ -156,12 +190,13 @@ fn timeline(program: &Program, step: Interval, culprit: Option<&Change>) -> Time
             add(lane, name_of(job.work), role_of(job.work), job.work.time);
         }
     }
-    if let Some(change) = culprit {
+    // Launching is everywhere, so it has no lane.
+    if let Some(change) = culprit.filter(|change| !change.launches) {
         let lane = lanes.push_mut(CULPRIT_LANE.into());
         let copies =
             (0..).zip(&program.jobs).filter(|(index, _)| change.removes(*index));
         let role = match change.activities[..] {
-            [] => Role::Waiting,
+            [] if change.pauses.is_empty() => Role::Waiting,
             [Activity::Pinning] => Role::Pinning,
             _ => Role::Host,
         };
@@ -186,9 +221,9 @@ fn timeline(program: &Program, step: Interval, culprit: Option<&Change>) -> Time
     spans.sort_by_key(|span| span.start_ns);
     let label = match streams.len() {
         count if count > MOST_STREAMS => {
-            format!("The busiest {MOST_STREAMS} of {count} streams")
+            format!("{label}, on the busiest {MOST_STREAMS} of {count} streams")
         }
-        _ => "From one step's last kernel to the next one's".into(),
+        _ => label.into(),
     };
-    Timeline { name: "step/typical".into(), label, lanes, spans }
+    Timeline { name: format!("step/{name}"), label, lanes, spans }
 }

@@ -1,17 +1,30 @@
 //! A diagnosis in words, for the terminal and as a page.
 
-use super::evidence::{Copies, rate};
-use super::{Diagnosis, Finding, NO_CAUSE, WORTH_FIXING};
+use super::evidence::{Copies, Things, rate};
+use super::{CULPRIT_LANE, Diagnosis, Finding, NO_CAUSE, Shares, WORTH_FIXING};
 use inflight_report::render::side::Side;
 use inflight_report::render::table::Table;
 use inflight_report::render::{escape, html, printable, report, svg, terminal, units};
 use std::iter::once;
+
+/// The least share of its steps for which a GPU that is called busy has been working.
+const BUSY: f64 = 0.85;
 
 const CAVEAT: &str = "Savings are predictions, from replaying the trace without each fault. They do not \
     add up, since one fault can hide another. The profiler itself slows the host.";
 
 fn time(us: f64) -> String {
     units::time(us * 1e3)
+}
+
+/// A frame reads `train.py(12): step`, and its number is not that of the call.
+fn function(frame: &str) -> String {
+    let parts = frame
+        .split_once("): ")
+        .and_then(|(place, name)| Some((place.rsplit_once('(')?, name)));
+    parts.map_or(frame.into(), |((file, line), name)| {
+        format!("{name}(), which starts at line {line} of {file}")
+    })
 }
 
 fn paragraph(text: &str, indent: &str) -> String {
@@ -21,6 +34,12 @@ fn paragraph(text: &str, indent: &str) -> String {
 impl Diagnosis {
     fn each(&self) -> impl Iterator<Item = &Self> {
         once(self).chain(&self.other_devices)
+    }
+
+    fn is_fine(&self) -> bool {
+        let Shares { kernels_us, device_copies_us, turnaround_us, .. } = self.step;
+        self.cause == NO_CAUSE
+            && kernels_us + device_copies_us + turnaround_us >= BUSY * self.step_us
     }
 
     fn heading(&self) -> String {
@@ -43,9 +62,14 @@ impl Diagnosis {
                 first.title,
                 time(self.step_us - first.saves_us)
             ),
-            None => format!(
-                "Transfers are not the problem: no one fix would save 5% of a step. A step takes \
+            None if self.is_fine() => format!(
+                "The GPU is kept busy, and no one fix would save 5% of a step. A step takes \
                  {step}, and kernels run for {} of it.",
+                share(self.step.kernels_us)
+            ),
+            None => format!(
+                "No one fix was found that would save 5% of a step, but kernels run for only {} \
+                 of its {step}.",
                 share(self.step.kernels_us)
             ),
         };
@@ -71,11 +95,41 @@ impl Diagnosis {
                 " All the fixes together would take the traced step to about {fixed}."
             );
         }
+        if self.worst_step_us > 1.25 * self.step_us {
+            verdict += &format!(
+                " Those are means: the longest step takes {}.",
+                time(self.worst_step_us)
+            );
+        }
+        if self.start_up_steps > 0 {
+            let first = if self.start_up_steps == 1 {
+                "step".into()
+            } else {
+                format!("{} steps", self.start_up_steps)
+            };
+            verdict += &format!(
+                " Start-up is left out: the first {first} took {}.",
+                time(self.start_up_us)
+            );
+        }
+        if self.step.unrecorded_us > 0.1 * self.step_us {
+            verdict += &format!(
+                " For {} of the step, queued work waits behind something that is not in the trace, such as \
+                 earlier steps or another process.",
+                share(self.step.unrecorded_us)
+            );
+        }
         if self.step.unexplained_idle_us > 0.1 * self.step_us {
             verdict += &format!(
                 " For {} of the step the GPU is idle for some other reason, such as a slow host, \
                  or work that the profiler did not record.",
                 share(self.step.unexplained_idle_us)
+            );
+        }
+        if self.skipped_events > 0 {
+            verdict += &format!(
+                " Events that were not valid JSON were skipped: {}.",
+                self.skipped_events
             );
         }
         verdict.extend(self.lacks.map(|lack| format!(" {lack}")));
@@ -95,12 +149,12 @@ impl Diagnosis {
         let evidence = &finding.evidence;
         let each = |total: f64| total / self.steps as f64;
         let count = units::count(each(evidence.count as f64));
-        let things = match (evidence.is_of_copies, count == "1") {
-            (true, true) => "copy",
-            (true, false) => "copies",
-            (false, true) => "call",
-            (false, false) => "calls",
-        };
+        let things = match evidence.things {
+            Things::Copies => ["copy", "copies"],
+            Things::Kernels => ["kernel", "kernels"],
+            Things::Calls => ["call", "calls"],
+            Things::Pauses => ["pause", "pauses"],
+        }[usize::from(count != "1")];
         let mut words = format!(
             "A step has {count} such {things}, lasting {} in all",
             time(each(evidence.us))
@@ -115,17 +169,25 @@ impl Diagnosis {
                 .bytes_per_second
                 .map(|rate| format!(" at {}", units::bandwidth(rate))),
         );
-        if evidence.is_of_copies && finding.saves_us > 2.0 * each(evidence.us) {
+        if evidence.things == Things::Copies
+            && finding.saves_us > 2.0 * each(evidence.us)
+        {
             words += ". Most of the cost is the time for which the GPU stands idle before and after";
         }
         words.extend(finding.part_of.map(|place| {
             format!(". All of this is among the copies of finding {}", place + 1)
         }));
         words.extend(
-            evidence.operator.iter().map(|name| format!(". The longest is in {name}")),
+            evidence
+                .operator
+                .iter()
+                .map(|name| format!(". The longest is in {}", function(name))),
         );
         words.extend(
-            evidence.python.iter().map(|frame| format!(". It is called from {frame}")),
+            evidence
+                .python
+                .iter()
+                .map(|frame| format!(". It is inside {}", function(frame))),
         );
         words + "."
     }
@@ -146,6 +208,26 @@ impl Diagnosis {
             rows: self.copies.iter().map(row).collect(),
         }
     }
+}
+
+/// Each file's name and diagnosis, the slowest first. It is empty for one alone.
+pub fn ranks(all: &[(String, Diagnosis)]) -> String {
+    let [(slowest, _), _, ..] = all else { return String::new() };
+    let row = |(name, one): &(String, Diagnosis)| {
+        vec![
+            printable(name),
+            time(one.step_us),
+            time(one.own_step_us()),
+            one.cause.into(),
+        ]
+    };
+    let head =
+        ["Trace", "step", "less communication", "cause"].map(String::from).into();
+    let table = terminal::table(&Table { head, rows: all.iter().map(row).collect() });
+    format!(
+        "{table}\n{}\n",
+        paragraph(&format!("The slowest is {slowest}. This is its diagnosis."), "")
+    )
 }
 
 /// `book` is the address that links start with.
@@ -188,7 +270,11 @@ pub fn sections(diagnosis: &Diagnosis, book: Option<&str>) -> String {
     for one in diagnosis.each() {
         body += &format!(
             "<section class=\"health {}\" data-cause=\"{}\"><h2>{}</h2><p>{}</p></section>",
-            if one.cause == NO_CAUSE { "good" } else { "attention" },
+            match one.cause {
+                _ if one.is_fine() => "good",
+                NO_CAUSE => "unknown",
+                _ => "attention",
+            },
             one.cause,
             escape(&one.heading()),
             escape(&one.verdict()),
@@ -198,6 +284,9 @@ pub fn sections(diagnosis: &Diagnosis, book: Option<&str>) -> String {
             let [wide, narrow] = [svg::Width::Wide, svg::Width::Narrow]
                 .map(|width| svg::inline(&sides, figure, width));
             body += &format!("<figure class=\"chart\">{wide}{narrow}</figure>");
+        }
+        if one.figures.timelines[0].lanes.iter().any(|lane| lane == CULPRIT_LANE) {
+            body += "<p>The lane \"culprit\" repeats the copies, waits and host work that the first fix would take out.</p>";
         }
         for (rank, finding) in (1..).zip(&one.findings) {
             body += &format!(

@@ -1,6 +1,7 @@
 //! One GPU's share of a trace, as a program: what the host asked for, and what waited for what.
 //! A trace seldom says which stream a wait was for, so that is read from the times.
 
+use super::pauses::{self, Pause};
 use super::trace::*;
 use std::collections::{HashMap, HashSet};
 
@@ -19,6 +20,11 @@ pub struct Program<'a> {
     pub moments: Vec<(f64, Moment<'a>)>,
     /// On the host. A trace that marks none with work in it has one.
     pub steps: Vec<Interval>,
+    pub pauses: Vec<Pause<'a>>,
+    /// Those that launch kernels or mark steps.
+    pub threads: HashSet<u32>,
+    /// Steps before this one are start-up.
+    pub first_steady: usize,
 }
 
 pub struct Job<'a> {
@@ -45,8 +51,10 @@ pub enum Moment<'a> {
     Wait(&'a Call, Option<usize>),
     /// The host is held, but only because it is far ahead.
     QueueFull(&'a Call),
-    /// Loading or pinning, on a thread that would otherwise be launching.
+    /// On a thread that would otherwise be launching.
     Busy(&'a Scope),
+    /// A stretch of this pause.
+    Paused(usize, Interval),
 }
 
 impl<'a> Program<'a> {
@@ -56,16 +64,30 @@ impl<'a> Program<'a> {
             .iter()
             .filter_map(|call| Some((call.correlation?, call)))
             .collect();
+        let mut has_seen_a_call = false;
         let (mut jobs, mut last) = (Vec::<Job>::new(), HashMap::new());
         for work in trace.work.iter().filter(|work| work.device == device) {
             let call = work.correlation.and_then(|id| calls.get(&id).copied());
             let before = last.insert(work.stream, jobs.len());
             let earliest =
                 before.map_or(f64::NEG_INFINITY, |job: usize| jobs[job].queued);
-            let queued = call.map_or(earliest, |call| call.time.start.max(earliest));
+            // Work with no call was queued before the trace began, unless its stream shows nothing
+            // of the kind and later work has run by now.
+            let is_stray = before.is_none() && has_seen_a_call;
+            let orphans = if is_stray { work.time.start } else { earliest };
+            let queued = call.map_or(orphans, |call| call.time.start.max(earliest));
+            has_seen_a_call |= call.is_some() && work.kind == Kind::Kernel;
             jobs.push(Job { work, call, after: [before, None], queued });
         }
-        let mut program = Self { trace, jobs, moments: Vec::new(), steps: Vec::new() };
+        let mut program = Self {
+            trace,
+            jobs,
+            moments: Vec::new(),
+            steps: Vec::new(),
+            pauses: Vec::new(),
+            threads: HashSet::new(),
+            first_steady: 0,
+        };
         let mut by_end = Vec::from_iter(0..program.jobs.len());
         by_end.sort_by(|&a, &b| program.end(a).total_cmp(&program.end(b)));
         program.link_streams(&by_end);
@@ -92,7 +114,8 @@ impl<'a> Program<'a> {
                 call.map(|call| call.time.end).filter(|&end| end <= work.time.start);
             let free = free.max(returned.unwrap_or(queued));
             self.jobs[index].after[1] =
-                self.last_ended(by_end, work.time.start, queued).filter(|&other| {
+                // A graph's nodes are all queued at once.
+                self.last_ended(by_end, work.time.start, queued.next_up()).filter(|&other| other < index).filter(|&other| {
                     self.end(other) > (free + SKEW).max(work.time.start - PROMPT)
                 });
         }
@@ -100,8 +123,13 @@ impl<'a> Program<'a> {
 
     fn follow_the_host(&mut self, by_end: &[usize]) {
         let Self { trace, jobs, .. } = &*self;
-        let marked =
+        let marks =
             || trace.scopes.iter().filter(|scope| scope.activity == Activity::Step);
+        let is_profilers =
+            |scope: &Scope| trace.name(scope.name).starts_with("Profiler");
+        let has_profilers = marks().any(is_profilers);
+        let marked =
+            || marks().filter(move |scope| is_profilers(scope) || !has_profilers);
         let has_kernels = jobs.iter().any(|job| job.work.kind == Kind::Kernel);
         // The backward pass has a thread of its own, which takes turns with the main one.
         // A thread that only copies is in the background, and holds nobody up.
@@ -111,12 +139,12 @@ impl<'a> Program<'a> {
             .chain(marked().map(|step| step.thread))
             .collect();
         let busy = trace.scopes.iter().filter(|scope| {
-            matches!(scope.activity, Activity::Loading | Activity::Pinning)
-                && threads.contains(&scope.thread)
+            scope.activity.is_own_cause() && threads.contains(&scope.thread)
         });
 
         let (mut steps, mut earliest) =
             (Vec::from_iter(marked().map(|step| step.time)), f64::NEG_INFINITY);
+        steps.dedup_by(|inner, outer| inner.end <= outer.end);
         let is_in_a_step = |job: &Job| {
             let started =
                 &steps[..steps.partition_point(|step| step.start <= job.queued)];
@@ -145,11 +173,21 @@ impl<'a> Program<'a> {
         moments.extend(
             (0..).zip(jobs).map(|(index, job)| (queued(job), Moment::Queue(index))),
         );
+        let pauses = pauses::find(trace, &threads, &steps);
+        for (index, pause) in pauses.iter().enumerate() {
+            moments.extend(
+                pause
+                    .stretches
+                    .iter()
+                    .map(|&time| (time.start, Moment::Paused(index, time))),
+            );
+        }
         moments.extend(self.waits(&threads, by_end));
         moments
             .extend((0..).zip(&steps).map(|(n, step)| (step.end, Moment::StepEnds(n))));
         moments.sort_by(|(a, _), (b, _)| a.total_cmp(b));
-        (self.moments, self.steps) = (moments, steps);
+        (self.moments, self.steps, self.pauses, self.threads) =
+            (moments, steps, pauses, threads);
     }
 
     fn waits(
@@ -209,11 +247,25 @@ impl<'a> Program<'a> {
         waits
     }
 
-    /// For how much of `window` some job of this sort was running.
-    pub fn covered(&self, window: Interval, counts: impl Fn(&Work) -> bool) -> f64 {
+    /// When some job of this sort was running.
+    pub fn running(&self, counts: &dyn Fn(&Work) -> bool) -> Vec<Interval> {
         let work = self.jobs.iter().map(|job| job.work).filter(|work| counts(work));
-        let running =
-            Interval::joined(work.filter_map(|work| work.time.within(window)));
-        running.into_iter().fold(0.0, |total, time| total + time.len())
+        Interval::joined(work.map(|work| work.time))
+    }
+
+    /// Whether the host was in a steady step then, or past the first of them.
+    pub fn is_steady(&self, time: f64) -> bool {
+        self.steps.get(self.first_steady).is_some_and(|first| time >= first.start)
+    }
+
+    pub fn steady_steps(&self) -> usize {
+        self.steps.len() - self.first_steady
+    }
+
+    pub fn is_explicit(&self, call: &Call, job: Option<usize>) -> bool {
+        // A wait for a copy belongs to the copy, and one for a download is needed.
+        let is_for_a_copy =
+            job.is_some_and(|job| self.jobs[job].work.crosses_the_link());
+        self.trace.name(call.name).contains("Synchronize") && !is_for_a_copy
     }
 }

@@ -1,69 +1,26 @@
 //! Reads the JSON of `torch.profiler`, an event at a time, or says why it cannot.
 
 use super::events::{Collector, Event};
-use super::limits::{Limited, MOST_EVENTS};
+use super::limits::MOST_EVENTS;
 use super::trace::Trace;
+use super::window::{CUT_SHORT, Window};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
+use ruzstd::decoding::StreamingDecoder;
 use serde::Deserialize;
-use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde_json::error::Category;
-use std::fmt;
-use std::io::{BufRead, BufReader, Read};
+use serde::de::IgnoredAny;
+use std::io::{BufRead, Read};
 
 const GZIP: &[u8] = b"\x1f\x8b";
+const ZSTANDARD: &[u8] = b"\x28\xb5\x2f\xfd";
 const NSIGHT: [&[u8]; 2] = [b"NVIDIA Tegra Profiler Report", b"SQLite format 3"];
 pub const FROM_NSIGHT: &str = "it is a report of Nsight Systems, or a database. Record the loop with \
     torch.profiler, and save it with export_chrome_trace()";
-
-// Not generic, or the parser would be compiled in each caller, at its `opt-level`.
-pub fn read(file: &mut dyn BufRead) -> Result<Trace, String> {
-    let head =
-        file.fill_buf().map_err(|error| format!("it cannot be read: {error}"))?;
-    if head.is_empty() {
-        return Err("it is empty".into());
-    }
-    if NSIGHT.iter().any(|mark| head.starts_with(mark)) {
-        return Err(FROM_NSIGHT.into());
-    }
-    let bytes: Box<dyn Read> = match head.starts_with(GZIP) {
-        true => Box::new(MultiGzDecoder::new(file)),
-        false => Box::new(file),
-    };
-    let text = DecodeReaderBytesBuilder::new()
-        .encoding(Some(encoding_rs::UTF_8))
-        .bom_override(true)
-        .strip_bom(true)
-        .build(bytes);
-    let mut json =
-        serde_json::Deserializer::from_reader(BufReader::new(Limited::new(text)));
-    let mut collector = Collector::default();
-    Events(&mut collector)
-        .deserialize(&mut json)
-        .and_then(|()| json.end())
-        .map_err(explain)?;
-    Ok(collector.finish())
-}
-
-fn explain(error: serde_json::Error) -> String {
-    let is_cut = error.io_error_kind() == Some(std::io::ErrorKind::UnexpectedEof);
-    match error.classify() {
-        kind if is_cut || kind == Category::Eof => format!(
-            "it is cut short: {error}. Let the profiler finish writing it, or copy it again"
-        ),
-        Category::Syntax if (error.line(), error.column()) == (1, 1) => {
-            "it is not JSON. If it is an archive, unpack it first".into()
-        }
-        Category::Syntax => format!(
-            "it is not valid JSON: {error}. Some versions of the profiler leave a backslash, a \
-             quote or a line break in a name unescaped. Mend that line, or record without with_stack"
-        ),
-        _ => error.to_string(),
-    }
-}
-
-/// The whole trace, or its list of events, which in the oldest files is all that there is.
-struct Events<'a>(&'a mut Collector);
+const FROM_JAX: &str = "it is a trace of JAX's or TensorFlow's profiler, and only those of torch.profiler \
+    are read. Open it in XProf, or at ui.perfetto.dev";
+const EVENTS: &str = "traceEvents";
+/// What follows the last event is no longer than this.
+const TRAILER: u64 = 4096;
 
 #[derive(Deserialize)]
 struct Gpu {
@@ -71,49 +28,104 @@ struct Gpu {
     name: Option<String>,
 }
 
-impl<'de> DeserializeSeed<'de> for Events<'_> {
-    type Value = ();
-
-    fn deserialize<D: de::Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
-        json.deserialize_any(self)
+// Not generic, or the parser would be compiled in each caller, at its `opt-level`.
+pub fn read(file: &mut dyn BufRead) -> Result<Trace, String> {
+    let unreadable =
+        |error: &dyn std::fmt::Display| format!("it cannot be read: {error}");
+    let head = file.fill_buf().map_err(|error| unreadable(&error))?;
+    let bytes: Box<dyn Read> = match head {
+        [] => return Err("it is empty".into()),
+        _ if NSIGHT.iter().any(|mark| head.starts_with(mark)) => {
+            return Err(FROM_NSIGHT.into());
+        }
+        _ if head.starts_with(GZIP) => Box::new(MultiGzDecoder::new(file)),
+        _ if head.starts_with(ZSTANDARD) => {
+            Box::new(StreamingDecoder::new(file).map_err(|error| unreadable(&error))?)
+        }
+        _ => Box::new(file),
+    };
+    let text = DecodeReaderBytesBuilder::new()
+        .encoding(Some(encoding_rs::UTF_8))
+        .bom_override(true)
+        .strip_bom(true)
+        .build(bytes);
+    let (mut json, mut collector) = (Window::new(text), Collector::default());
+    match json.peek()? {
+        // In the oldest files, the list is all that there is.
+        Some(b'[') => events(&mut json, &mut collector)?,
+        Some(b'{') => fields(&mut json, &mut collector)?,
+        _ => return Err("it is not JSON. If it is an archive, unpack it first".into()),
     }
+    Ok(collector.finish())
 }
 
-impl<'de> Visitor<'de> for Events<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a trace of torch.profiler")
+fn fields(
+    json: &mut Window<impl Read>,
+    collector: &mut Collector,
+) -> Result<(), String> {
+    const JAX_MARK: &[u8] = b"\"highres-ticks\"";
+    if json.ahead()?.windows(JAX_MARK.len()).take(200).any(|bytes| bytes == JAX_MARK) {
+        return Err(FROM_JAX.into());
     }
+    json.advance();
+    let mut has_events = false;
+    while json.peek()? == Some(b'"') {
+        let is_whole = match json.parse::<String>()?.as_deref() {
+            Ok(EVENTS) if json.peek()? == Some(b'[') => {
+                has_events = true;
+                events(json, collector).map(|()| true)?
+            }
+            Ok("deviceProperties") => {
+                let gpus = json.parse::<Vec<Gpu>>()?;
+                let named = |gpus: Vec<Gpu>| {
+                    gpus.into_iter().filter_map(|Gpu { id, name }| id.zip(name))
+                };
+                gpus.map(|gpus| collector.trace.gpus.extend(named(gpus))).is_ok()
+            }
+            Ok(_) => json.parse::<IgnoredAny>()?.is_ok(),
+            Err(_) => false,
+        };
+        let is_next_field = is_whole && matches!(json.peek()?, Some(b'"' | b'}'));
+        if !is_next_field
+            && (has_events
+                || !json.seek(|rest| rest[1..].starts_with(EVENTS.as_bytes()))?)
+        {
+            break;
+        }
+    }
+    let other = "it is not a trace of torch.profiler, having no traceEvents";
+    has_events.then_some(()).ok_or(other.into())
+}
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut events: A) -> Result<(), A::Error> {
-        while let Some(event) = events.next_element::<Event>()? {
-            if self.0.add(event) > MOST_EVENTS {
-                return Err(de::Error::custom(
-                    "it has over 20 million events. Record fewer steps",
+/// Kineto leaves quotes, backslashes and line breaks in names unescaped, and some values out. Such
+/// an event is skipped. Each of its events begins with the same key, which shows where to go on.
+fn events(
+    json: &mut Window<impl Read>,
+    collector: &mut Collector,
+) -> Result<(), String> {
+    let is_event = |rest: &[u8]| {
+        rest[0] == b'{' && rest[1..].trim_ascii_start().starts_with(b"\"ph\"")
+    };
+    json.advance();
+    for count in 0..=MOST_EVENTS {
+        if json.peek()?.ok_or(CUT_SHORT)? == b']' {
+            json.advance();
+            return Ok(());
+        }
+        let start = json.position();
+        match json.parse::<Event>()? {
+            Ok(event) => collector.add(event),
+            Err(_) => {
+                collector.trace.skipped += 1;
+                if json.seek(is_event)? {
+                    continue;
+                }
+                let was_last = count > 0 && json.position() - start < TRAILER;
+                return was_last.then_some(()).ok_or(format!(
+                    "what begins at its byte {start} is not an event of torch.profiler"
                 ));
             }
         }
-        Ok(())
     }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut trace: A) -> Result<(), A::Error> {
-        let mut has_events = false;
-        while let Some(key) = trace.next_key::<String>()? {
-            match &*key {
-                "traceEvents" => {
-                    trace.next_value_seed(Events(self.0))?;
-                    has_events = true;
-                }
-                "deviceProperties" => {
-                    for Gpu { id, name } in trace.next_value::<Vec<Gpu>>()? {
-                        self.0.trace.gpus.extend(id.zip(name));
-                    }
-                }
-                _ => _ = trace.next_value::<IgnoredAny>()?,
-            }
-        }
-        let other = "it is not a trace of torch.profiler, having no traceEvents";
-        has_events.then_some(()).ok_or_else(|| de::Error::custom(other))
-    }
+    Err("it has over 20 million events. Record fewer steps".into())
 }

@@ -3,6 +3,7 @@
 //! All else keeps its length. So a wait for kernels costs nothing here, and what a wait does
 //! cost appears by itself: the time for which the GPU then had nothing queued.
 
+use super::pauses::LONGEST_PAUSE;
 use super::program::{Job, Moment, PROMPT, Program};
 use super::trace::{Activity, Interval, Kind};
 use std::collections::HashMap;
@@ -11,16 +12,39 @@ use std::collections::HashMap;
 const TURNAROUND: f64 = 2.0;
 /// From a call's start to its work's, on a stream that is idle.
 const LATENCY: f64 = 8.0;
-/// The profiler's own share of the host's time from one launch to the next.
-const PROFILING: f64 = 1.0 / 3.0;
-/// A longer pause is some other work, which the profiler does not slow.
-const LONGEST_PAUSE: f64 = 1000.0;
+/// From one node of a graph to the next.
+const IN_A_GRAPH: f64 = 0.4;
+/// What the profiler adds to the host's time for an operator, a Python function and a CUDA call.
+const PROFILING: [f64; 3] = [2.0, 0.5, 6.0];
+const MOST_PROFILING: f64 = 0.6;
 
-/// Whether the host goes at the pace that it had in the trace.
+/// The pace at which the host gets from one call to the next.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Host {
     Traced,
-    Untraced,
+    /// Less this share of that time, which is the profiler's.
+    Untraced(f64),
+}
+
+impl Host {
+    /// From how many events the profiler recorded in the time that the host spent launching.
+    pub fn untraced(program: &Program) -> Self {
+        let mut counts = [0.0; 3];
+        for (_, own) in program
+            .trace
+            .events
+            .iter()
+            .filter(|(thread, _)| program.threads.contains(thread))
+        {
+            counts.iter_mut().zip(own).for_each(|(count, own)| *count += *own as f64);
+        }
+        // Any more are in some long loop of Python's, and not between launches.
+        counts[1] = counts[1].min(10.0 * counts[0]);
+        let cost: f64 =
+            counts.iter().zip(PROFILING).map(|(count, each)| count * each).sum();
+        let launching = run(program, &Change::default(), Self::Traced).1;
+        Self::Untraced((cost / launching.max(1.0)).min(MOST_PROFILING))
+    }
 }
 
 /// What a remedy takes out of the step.
@@ -31,6 +55,11 @@ pub struct Change {
     /// Whether the host's work between one such copy and the next goes too.
     pub packs: bool,
     pub activities: Vec<Activity>,
+    /// The names of the pauses that go.
+    pub pauses: Vec<Option<u32>>,
+    pub explicit_waits: bool,
+    /// Whether launching takes no time, as in a graph.
+    pub launches: bool,
 }
 
 impl Change {
@@ -53,6 +82,9 @@ impl Change {
             .for_each(|(own, other)| *own |= other);
         self.packs |= other.packs && other.copies.contains(&true);
         self.activities.extend(&other.activities);
+        self.pauses.extend(&other.pauses);
+        self.explicit_waits |= other.explicit_waits;
+        self.launches |= other.launches;
     }
 }
 
@@ -61,6 +93,9 @@ struct Clock {
     shift: f64,
     /// The trace's time up to which `shift` has been settled.
     settled: f64,
+    /// The time of the last moment, and all the time between moments that was short.
+    last: f64,
+    launching: f64,
 }
 
 impl Clock {
@@ -79,10 +114,17 @@ impl Clock {
         self.set(time.end, self.at(time.start));
     }
 
-    fn hasten(&mut self, between_launches: Interval) {
-        let pause = between_launches.end - between_launches.start.max(self.settled);
+    /// It is no part of launching, so nothing hastens it.
+    fn keep(&mut self, time: Interval) {
+        self.last = self.last.max(time.end);
+    }
+
+    fn hasten(&mut self, until: f64, share: f64) {
+        let pause = until - self.last.max(self.settled);
+        self.last = self.last.max(until);
         if (0.0..LONGEST_PAUSE).contains(&pause) {
-            self.shift -= PROFILING * pause;
+            self.shift -= share * pause;
+            self.launching += pause;
         }
     }
 }
@@ -95,7 +137,7 @@ struct Steps {
     queued: usize,
     /// When each began, and how much had been queued by then.
     begun: HashMap<usize, (f64, usize)>,
-    ended: Vec<Interval>,
+    ended: Vec<(usize, Interval)>,
 }
 
 impl Steps {
@@ -104,6 +146,12 @@ impl Steps {
         if job.work.kind == Kind::Kernel {
             self.kernels_end = Some(self.caught_up(end));
         }
+    }
+
+    fn steady(self, program: &Program) -> Vec<Interval> {
+        let steady =
+            self.ended.into_iter().filter(|(step, _)| *step >= program.first_steady);
+        steady.map(|(_, time)| time).collect()
     }
 
     fn caught_up(&self, time: f64) -> f64 {
@@ -119,16 +167,17 @@ impl Steps {
             Moment::StepEnds(step) => {
                 let begun =
                     self.begun.remove(step).filter(|(_, before)| self.queued > *before);
-                self.ended.extend(
-                    begun.map(|(start, _)| Interval { start, end: time.max(start) }),
-                );
+                self.ended.extend(begun.map(|(start, _)| {
+                    (*step, Interval { start, end: time.max(start) })
+                }));
             }
             _ => {}
         }
     }
 }
 
-pub fn as_traced(program: &Program) -> Vec<Interval> {
+/// The steps, each with its place among all those on the host.
+pub fn as_traced(program: &Program) -> Vec<(usize, Interval)> {
     let mut steps = Steps::default();
     for (time, moment) in &program.moments {
         match moment {
@@ -140,12 +189,28 @@ pub fn as_traced(program: &Program) -> Vec<Interval> {
 }
 
 pub fn steps(program: &Program, change: &Change, host: Host) -> Vec<Interval> {
-    let mut clock = Clock { shift: 0.0, settled: f64::NEG_INFINITY };
+    run(program, change, host).0
+}
+
+/// The steady steps, and the time that the host took over launching in the trace.
+fn run(program: &Program, change: &Change, host: Host) -> (Vec<Interval>, f64) {
+    let mut clock = Clock {
+        shift: 0.0,
+        settled: f64::NEG_INFINITY,
+        last: f64::NEG_INFINITY,
+        launching: 0.0,
+    };
+    let share = match host {
+        _ if change.launches => 1.0,
+        Host::Untraced(share) => share,
+        Host::Traced => 0.0,
+    };
+    let turnaround = if change.launches { IN_A_GRAPH } else { TURNAROUND };
     let (mut ends, mut steps) =
         (vec![f64::NEG_INFINITY; program.jobs.len()], Steps::default());
-    let [mut all_end, mut all_traced, mut last_removed, mut last_queued] =
-        [f64::NEG_INFINITY; 4];
+    let [mut all_end, mut all_traced, mut last_removed] = [f64::NEG_INFINITY; 3];
     for &(time, ref moment) in &program.moments {
+        clock.hasten(time, share);
         match *moment {
             Moment::StepStarts(_) | Moment::StepEnds(_) => {
                 steps.mark(moment, clock.at(time))
@@ -160,14 +225,12 @@ pub fn steps(program: &Program, change: &Change, host: Host) -> Vec<Interval> {
                     ends[index] = job.free_at(|before| ends[before]);
                     last_removed = job.call.map_or(time, |call| call.time.end);
                 } else {
-                    if host == Host::Untraced {
-                        clock.hasten(Interval { start: last_queued, end: time });
-                    }
-                    let start = start_of(program, job, &ends, clock.at(time));
+                    let start =
+                        start_of(program, job, &ends, clock.at(time), turnaround);
                     (ends[index], last_removed) =
                         (start + job.work.time.len(), f64::NEG_INFINITY);
                 }
-                last_queued = time;
+
                 all_traced = all_traced.max(job.work.time.end);
                 all_end = all_end.max(ends[index]);
                 steps.queue(job, ends[index]);
@@ -175,6 +238,11 @@ pub fn steps(program: &Program, change: &Change, host: Host) -> Vec<Interval> {
             Moment::Wait(call, Some(job)) if change.removes(job) => {
                 clock.skip(call.time);
                 last_removed = call.time.end;
+            }
+            Moment::Wait(call, job)
+                if change.explicit_waits && program.is_explicit(call, job) =>
+            {
+                clock.skip(call.time)
             }
             Moment::Wait(call, job) => {
                 let (traced, replayed) = job
@@ -185,25 +253,47 @@ pub fn steps(program: &Program, change: &Change, host: Host) -> Vec<Interval> {
                 clock.set(call.time.end, (replayed.max(called) + tail).max(called));
             }
             Moment::QueueFull(call) => clock.skip(call.time),
-            Moment::Busy(scope) if change.activities.contains(&scope.activity) => {
-                clock.skip(scope.time)
+            Moment::Busy(scope) => {
+                let is_profilers =
+                    scope.activity == Activity::Profiling && host != Host::Traced;
+                match is_profilers || change.activities.contains(&scope.activity) {
+                    true => clock.skip(scope.time),
+                    false => clock.keep(scope.time),
+                }
             }
-            Moment::Busy(_) => {}
+            Moment::Paused(pause, stretch) => {
+                match change.pauses.contains(&program.pauses[pause].name()) {
+                    true => clock.skip(stretch),
+                    false => clock.keep(stretch),
+                }
+            }
         }
     }
-    steps.ended
+    (steps.steady(program), clock.launching)
 }
 
 /// It keeps the delay that it had after whichever held it back: its stream, or its call.
-fn start_of(program: &Program, job: &Job, ends: &[f64], called: f64) -> f64 {
+fn start_of(
+    program: &Program,
+    job: &Job,
+    ends: &[f64],
+    called: f64,
+    turnaround: f64,
+) -> f64 {
     let (start, was_free) = (job.work.time.start, job.free_at(|job| program.end(job)));
     let free = job.free_at(|job| ends[job]);
     let Some(call) = job.call else {
-        return if free.is_finite() { free + (start - was_free) } else { start };
+        let after_queueing =
+            if job.queued.is_finite() { called + (start - job.queued) } else { start };
+        return if free.is_finite() {
+            free + (start - was_free)
+        } else {
+            after_queueing
+        };
     };
     let (after_stream, after_call) = (start - was_free, start - job.queued);
     match call.time.end <= was_free {
         true => (free + after_stream).max(called + after_call.min(LATENCY)),
-        false => (free + after_stream.min(TURNAROUND)).max(called + after_call),
+        false => (free + after_stream.min(turnaround)).max(called + after_call),
     }
 }

@@ -11,9 +11,13 @@ pub struct Trace {
     pub calls: Vec<Call>,
     pub scopes: Vec<Scope>,
     pub gpus: BTreeMap<u32, String>,
+    /// Events that were not valid JSON.
+    pub skipped: u64,
+    /// For each thread, its events: operators, Python functions and CUDA calls, kept or not.
+    pub events: BTreeMap<u32, [u64; 3]>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Interval {
     pub start: f64,
     pub end: f64,
@@ -28,6 +32,8 @@ pub struct Work {
     pub correlation: Option<u64>,
     pub kind: Kind,
     pub bytes: Option<u64>,
+    /// A kernel of NCCL's or RCCL's.
+    pub is_collective: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -76,9 +82,24 @@ pub enum Activity {
     Step,
     Loading,
     Pinning,
+    /// `cudaMalloc`, `cudaFree` and their like.
+    Allocating,
+    /// Compiling, importing, or loading a kernel.
+    Starting,
+    /// The profiler's own work between steps.
+    Profiling,
     Operator,
     /// A function outside PyTorch.
     Python,
+    /// A long call of any other function, or an annotation.
+    Other,
+}
+
+impl Activity {
+    /// Whether its time is accounted for apart from the rest of the host's.
+    pub fn is_own_cause(self) -> bool {
+        !matches!(self, Self::Step | Self::Operator | Self::Python | Self::Other)
+    }
 }
 
 impl Trace {
@@ -86,11 +107,21 @@ impl Trace {
         &self.names[index as usize]
     }
 
-    /// The scopes that hold a moment of a thread, outermost first.
-    pub fn around(&self, thread: u32, time: f64, activity: Activity) -> Vec<&Scope> {
+    pub fn marks_steps(&self) -> bool {
+        self.scopes.iter().any(|scope| scope.activity == Activity::Step)
+    }
+
+    /// The scopes that hold a stretch of a thread, outermost first.
+    pub fn around(
+        &self,
+        thread: u32,
+        time: Interval,
+        activity: Activity,
+    ) -> Vec<&Scope> {
         let holds = |scope: &&Scope| {
             (scope.thread, scope.activity) == (thread, activity)
-                && (scope.time.start..=scope.time.end).contains(&time)
+                && scope.time.start <= time.start
+                && time.end <= scope.time.end + 1.0
         };
         let mut scopes = Vec::from_iter(self.scopes.iter().filter(holds));
         scopes.sort_by(|a, b| b.time.len().total_cmp(&a.time.len()));
@@ -99,14 +130,16 @@ impl Trace {
 }
 
 impl Work {
+    pub fn computes(&self) -> bool {
+        self.kind == Kind::Kernel && !self.is_collective
+    }
+
     pub fn crosses_the_link(&self) -> bool {
         matches!(self.kind, Kind::Copy(Direction::Upload | Direction::Download, _))
     }
 }
 
 impl Interval {
-    pub const ALWAYS: Self = Self { start: f64::NEG_INFINITY, end: f64::INFINITY };
-
     pub fn len(self) -> f64 {
         self.end - self.start
     }

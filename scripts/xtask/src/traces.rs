@@ -67,7 +67,7 @@ impl<'a> Case<'a> {
         })
     }
 
-    /// The typical step, with no hint of the answer.
+    /// The step of median length, with no hint of the answer.
     fn timeline(&self, name: String, label: String) -> Timeline {
         let mut step =
             Timeline { name, label, ..self.found.figures.timelines[0].clone() };

@@ -48,7 +48,7 @@ impl Loop {
         let (mut end, mut length) = (start, 0.0);
         for step in 0..self.steps {
             run.scope("user_annotation", &format!("ProfilerStep#{step}"), |run| {
-                self.step(run)
+                self.step(run, step)
             });
             let now = run.host.max(run.free[MAIN]);
             (end, length) = (now, now - end);
@@ -57,12 +57,35 @@ impl Loop {
         length
     }
 
-    fn step(&self, run: &mut Run) {
+    fn step(&self, run: &mut Run, step: usize) {
         let has = |fault| self.faults.contains(&fault);
         let loading = if has("slow_loader") { 50e3 } else { 50.0 };
         run.scope("user_annotation", "enumerate(DataLoader)#__next__", |run| {
             run.host += loading
         });
+        for (fault, cat, name, us) in [
+            ("host_work", "python_function", "train.py(3): get_batch", 50e3),
+            ("allocator", "cuda_runtime", "cudaMalloc", 50e3),
+            (
+                "start_up",
+                "python_function",
+                "torch/_dynamo/convert_frame.py(1): _compile",
+                50e3,
+            ),
+            (
+                "rare_checkpoint",
+                "python_function",
+                "torch/serialization.py(9): save",
+                200e3,
+            ),
+        ] {
+            if has(fault) && (fault != "rare_checkpoint" || step.is_multiple_of(5)) {
+                run.scope(cat, name, |run| run.host += us);
+            }
+        }
+        if has("model_loaded") && step == 0 {
+            run.copy(MAIN, "HtoD (Pageable -> Device)", 8_000_000_000, true);
+        }
         if has("pinning_in_step") {
             run.scope("cpu_op", "aten::pin_memory", |run| run.host += 40e3);
         }
@@ -100,6 +123,20 @@ impl Loop {
                     (self.kernel_us, 0),
                     false,
                 );
+            });
+        }
+        if has("exposed_communication") {
+            run.queue(
+                MAIN,
+                "cudaLaunchKernel",
+                ("kernel", "ncclDevKernel_AllReduce"),
+                (40e3, 0),
+                false,
+            );
+        }
+        if has("needless_sync") {
+            run.scope("cuda_runtime", "cudaDeviceSynchronize", |run| {
+                run.host = run.host.max(run.free[MAIN])
             });
         }
         if has("pageable_download") {
