@@ -72,7 +72,8 @@ def interrupted():
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda number, _: signals.append(number))
     print("ready", flush=True)
-    while not signals:
+    deadline = time.monotonic() + 60
+    while not signals and time.monotonic() < deadline:
         time.sleep(0.01)
     time.sleep(0.6)
     print(signals)

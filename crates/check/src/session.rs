@@ -82,7 +82,8 @@ impl Session {
             Vec::from_iter(words.map(|word| word.to_string_lossy().into_owned()));
 
         #[cfg(unix)]
-        let mut signals = crate::signals::Forwarder::install();
+        let (mut signals, mut child) = crate::signals::Forwarder::start(command)?;
+        #[cfg(not(unix))]
         let mut child = command.spawn()?;
         let (mut last_reading, mut logged, mut announced) =
             (Instant::now(), 0, HashSet::new());

@@ -29,17 +29,20 @@ fn witness() -> Option<Child> {
 }
 
 impl Forwarder {
-    pub fn install() -> Self {
+    /// Starts the command too, which must inherit each signal that is ignored, as under nohup.
+    pub fn start(command: &mut Command) -> std::io::Result<(Self, Child)> {
+        // SAFETY: the handler only sets a bit.
+        let set = |signal, action| unsafe { libc::signal(signal, action) };
+        let handler = receive as *const () as usize;
         for signal in FORWARDED {
-            // SAFETY: the handler only sets a bit.
-            unsafe {
-                // One that is ignored, as under nohup, must stay so for the command to inherit.
-                if libc::signal(signal, receive as *const () as usize) == SIG_IGN {
-                    libc::signal(signal, SIG_IGN);
-                }
+            if set(signal, handler) == SIG_IGN {
+                set(signal, SIG_IGN);
             }
         }
-        Self { witness: witness(), has_lent_terminal: false }
+        let child = command.spawn()?;
+        // It may set a handler all the same.
+        FORWARDED.into_iter().for_each(|signal| _ = set(signal, handler));
+        Ok((Self { witness: witness(), has_lent_terminal: false }, child))
     }
 
     pub fn forward_to(&mut self, command: &Child) {
