@@ -19,6 +19,7 @@ pub(super) fn run_each(
         let name = experiment.source.name;
         let mut child = Command::new(&program);
         child.args(["run", name]).args(options.to_args());
+        heed_interrupts(&mut child);
         end_with_this_process(&mut child);
         match run(index, &mut child) {
             Ok(status) if status.success() => continue,
@@ -39,6 +40,22 @@ pub(super) fn run_each(
         failed.join(", ")
     ))
 }
+
+/// A background job inherits SIGINT as ignored, and would miss one that came before its own handler.
+#[cfg(target_os = "linux")]
+fn heed_interrupts(child: &mut Command) {
+    use std::os::unix::process::CommandExt;
+    // SAFETY: between fork and exec, this makes one system call.
+    unsafe {
+        child.pre_exec(|| {
+            libc::signal(libc::SIGINT, libc::SIG_DFL);
+            Ok(())
+        });
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn heed_interrupts(_: &mut Command) {}
 
 /// However this process ends, the child is interrupted as if by Ctrl-C.
 #[cfg(target_os = "linux")]

@@ -29,14 +29,18 @@ static SUBSCRIBER: RwLock<Option<(Callback, Vec<u32>)>> = RwLock::new(None);
 pub fn inject() {
     unsafe extern "C" {
         fn dlopen(name: *const c_char, flags: i32) -> usize;
-        fn dlsym(library: usize, name: *const c_char) -> extern "C" fn() -> i32;
+        fn dlsym(library: usize, name: *const c_char)
+        -> Option<extern "C" fn() -> i32>;
     }
     static ONCE: Once = Once::new();
     let Ok(path) = std::env::var("CUDA_INJECTION64_PATH") else { return };
     let path = CString::new(path).unwrap();
-    // SAFETY: such a library must have that function.
+    // SAFETY: that is the function's type. The driver passes over a library that it cannot load.
     ONCE.call_once(|| unsafe {
-        dlsym(dlopen(path.as_ptr(), 1), c"InitializeInjection".as_ptr())();
+        let library = Some(dlopen(path.as_ptr(), 1)).filter(|&library| library != 0);
+        library
+            .and_then(|one| dlsym(one, c"InitializeInjection".as_ptr()))
+            .map(|start| start());
     });
 }
 
