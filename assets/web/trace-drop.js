@@ -69,16 +69,32 @@
       const invitation = html("p", {}, "Drop a .json, .json.gz or .json.zst from torch.profiler here. It is read in your browser, and is sent nowhere.");
       this.replaceChildren(html("div", { class: "target" }, invitation, html("div", { class: "controls" }, ...choices), picker), this.status, this.running, this.result);
 
-      this.addEventListener("dragover", (event) => (event.preventDefault(), this.classList.add("over")));
-      this.addEventListener("dragleave", () => this.classList.remove("over"));
-      this.addEventListener("drop", (event) => {
+      // A file dropped beside the box would otherwise take the page's place.
+      /** @param {DragEvent} event */
+      const isFile = (event) => event.dataTransfer?.types.includes("Files");
+      const early = { capture: true };
+      document.addEventListener("dragover", (event) => isFile(event) && (event.preventDefault(), this.classList.add("over")), early);
+      document.addEventListener("dragleave", () => this.classList.remove("over"), early);
+      document.addEventListener("drop", (event) => {
+        if (!isFile(event)) return;
         event.preventDefault();
         this.classList.remove("over");
+        this.scrollIntoView({ block: "nearest" });
         const { files, items } = /** @type {DataTransfer} */ (event.dataTransfer);
         const [file] = files;
         if (files.length > 1 || items[0]?.webkitGetAsEntry()?.isDirectory) this.end("Each rank has a trace of its own, so drop one. To find the slowest, give their folder to inflight diagnose in a terminal.");
         else if (file) this.diagnose(file.name, async () => file);
-      });
+      }, early);
+      if (history.state?.diagnosis) this.show(history.state.diagnosis);
+    }
+
+    /** It is kept with this entry of the history, for a reader who follows a link and comes back.
+     * @param {{name: string, html: string}} diagnosis */
+    show(diagnosis) {
+      this.end(`The diagnosis of ${diagnosis.name}:`);
+      // The renderer has escaped every name from the trace.
+      this.result.innerHTML = diagnosis.html;
+      history.replaceState({ diagnosis }, "");
     }
 
     /** @param {string} message */
@@ -88,6 +104,7 @@
       if (this.running.contains(document.activeElement)) this.querySelector("button")?.focus();
       for (const part of [this.running, this.result]) part.replaceChildren();
       this.status.textContent = message;
+      history.replaceState(null, "");
     }
 
     /** @param {string} name @param {() => Promise<Blob>} load */
@@ -107,11 +124,7 @@
       worker.onmessage = (/** @type {MessageEvent<DiagnosisNews>} */ { data }) => {
         if (data.error) fail(data.error);
         else if (data.html === undefined) this.progress.value = data.read ?? 0;
-        else {
-          this.end(`The diagnosis of ${name}:`);
-          // The renderer has escaped every name from the trace.
-          this.result.innerHTML = data.html;
-        }
+        else this.show({ name, html: data.html });
       };
       try {
         this.module ??= await WebAssembly.compile(await bytesAt(this.dataset.module ?? ""));

@@ -81,6 +81,21 @@ test("a file that is no use gets its cause, and takes the last diagnosis away", 
   assert.deepEqual(errors, []);
 });
 
+test("a drop anywhere on the page is taken, and Back keeps its result", async () => {
+  const { page, place, says, errors } = await opened();
+  await page.locator("main h1").evaluate((heading, text) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([text], "far.json"));
+    heading.dispatchEvent(new DragEvent("drop", { dataTransfer }));
+  }, trace(3));
+  await says(/The diagnosis of far/);
+  await place.getByRole("link", { name: "Read why" }).first().click();
+  await page.waitForURL(/overlap/);
+  await page.goBack();
+  assert.equal(await place.locator("[data-cause]").getAttribute("data-cause"), "pageable_upload");
+  assert.deepEqual(errors, []);
+});
+
 test("a long trace shows its progress, and can be stopped", async () => {
   const { place, says } = await opened();
   // The page stops it itself, as soon as it sees progress, so no speed is assumed.

@@ -147,8 +147,17 @@ impl Diagnosis {
 
     fn evidence(&self, finding: &Finding) -> String {
         let evidence = &finding.evidence;
-        let each = |total: f64| total / self.steps as f64;
-        let count = units::count(each(evidence.count as f64));
+        // What comes in only some steps is given for them all.
+        let steps =
+            if evidence.count.is_multiple_of(self.steps) { self.steps } else { 1 };
+        let (each, whole) = (
+            |total: f64| total / steps as f64,
+            format!("The {} steps have", self.steps),
+        );
+        let (subject, count) = (
+            if steps == self.steps { "A step has" } else { &whole },
+            units::count(each(evidence.count as f64)),
+        );
         let things = match evidence.things {
             Things::Copies => ["copy", "copies"],
             Things::Kernels => ["kernel", "kernels"],
@@ -156,7 +165,7 @@ impl Diagnosis {
             Things::Pauses => ["pause", "pauses"],
         }[usize::from(count != "1")];
         let mut words = format!(
-            "A step has {count} such {things}, lasting {} in all",
+            "{subject} {count} such {things}, lasting {} in all",
             time(each(evidence.us))
         );
         words.extend(
@@ -170,7 +179,7 @@ impl Diagnosis {
                 .map(|rate| format!(" at {}", units::bandwidth(rate))),
         );
         if evidence.things == Things::Copies
-            && finding.saves_us > 2.0 * each(evidence.us)
+            && finding.saves_us * self.steps as f64 > 2.0 * evidence.us
         {
             words += ". Most of the cost is the time for which the GPU stands idle before and after";
         }

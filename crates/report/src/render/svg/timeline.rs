@@ -11,6 +11,8 @@ const LANE: i32 = 16;
 const LANE_GAP: i32 = 4;
 const NUMBER_WIDTH: i32 = 17;
 const BAND: f64 = 0.35;
+/// In a lane with a span for every so many pixels, the thin ones are shaded by their true width.
+const CROWDED: i32 = 14;
 
 /// Spans whose middles are nearer than this share one label.
 const ONE_PLACE: i32 = 5;
@@ -343,7 +345,18 @@ fn lane(
     canvas.rectangle((scale.from, top), (scale.to, bottom), Ink::Grid, 0.3);
     // Widest first, so that a sliver is never hidden by its neighbour.
     spans.sort_by_key(|span| std::cmp::Reverse(span.duration_ns()));
+    // A lesson's calls are each pointed at by number, and must all stay plain to see.
+    let is_crowded = spans.iter().filter(|span| span.number.is_none()).count() as i32
+        > (scale.to - scale.from) / CROWDED;
     for span in spans {
+        // Many slivers, each widened to be seen, would look like a solid bar.
+        let true_width =
+            span.duration_ns() as f64 / scale.end * f64::from(scale.to - scale.from);
+        let opacity = if is_crowded {
+            (true_width * 50.0).round().clamp(15.0, 100.0) / 100.0
+        } else {
+            1.0
+        };
         let from = scale.at(span.start_ns as f64);
         let to = (scale.at(span.end_ns as f64) - 1).max(from + 2);
         // Waits are thin: nothing is being done, and shape should say so as well as colour.
@@ -352,7 +365,7 @@ fn lane(
             (from, top + inset),
             (to, bottom - inset),
             Ink::Of(colour(span)),
-            1.0,
+            opacity,
         );
     }
     canvas.y += LANE + LANE_GAP;
