@@ -210,6 +210,23 @@ fn a_step_cut_from_a_longer_trace_is_not_called_idle() {
 }
 
 #[test]
+fn rocm_gives_a_copys_size_on_its_call() {
+    for key in ["size", "bytes"] {
+        let size = format!(r#""correlation": 1, "{key}": "2560""#);
+        let called =
+            with_event("[\n{}]", "cuda_runtime", "hipMemcpyAsync", (0.0, 9.0), &size);
+        let json = with_event(
+            &called,
+            "gpu_memcpy",
+            "Memcpy HtoD (Host -> Device)",
+            (5.0, 9.0),
+            r#""correlation": 1"#,
+        );
+        assert_eq!(of(&json).copies[0].bytes, Some(2560));
+    }
+}
+
+#[test]
 fn events_that_kineto_damages_are_skipped_and_counted() {
     let clean = Loop::with(&["pageable_upload"]).json();
     for name in ["C:\\work\\train.py", "say \"hi\".py", "a\nb.py"] {
