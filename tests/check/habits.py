@@ -161,6 +161,21 @@ def never_waits():
     cube(ctypes.addressof(host), x, on, N)
 
 
+def ends_before_its_kernels():
+    start()
+    x, y = device(), device()
+    cube(x, y, stream())
+    cube(x, y, stream())
+
+
+def ends_after_its_kernels():
+    start()
+    x = device()
+    cube(x, device(), stream())
+    cube(x, device(), stream())
+    call("cuCtxSynchronize")
+
+
 def only_starts():
     start()
 

@@ -51,6 +51,8 @@ for name, kernel in {
     "neg": lambda _: run(empty()),
     "neg.out": lambda _, out: run(out),
     "index_select": lambda *_: run(empty()),
+    "empty_permuted": lambda *_, **__: empty(),
+    "cumsum": lambda *_, **__: run((torch.empty_permuted([N], [0]), empty())[1]),
     "_foreach_neg_": lambda _: run(),
     "__rshift__.Scalar": lambda *_: run(empty()),
     "split_with_sizes_copy.out": lambda *_, out: run(),
@@ -116,6 +118,14 @@ def block_reused():
     free.append(x.data_ptr())
     switch(FIXED)
     tensor(device()).neg()  # 2
+
+
+def block_reused_as_scratch():
+    """memory_reused"""
+    x.neg()  # 1
+    free.append(x.data_ptr())
+    switch(FIXED)
+    tensor(device()).cumsum(0)  # 2
 
 
 def shifts_only_read():

@@ -5,7 +5,7 @@ use crate::origin::Source;
 use crate::search;
 use inflight_races::log::{Action, Race, Record, Side, Tally};
 use inflight_races::{Access, Conflict, Mode, StreamName};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 /// Pairs that wait to learn whether a kernel writes.
 const MOST_DOUBTFUL: usize = 20_000;
@@ -17,8 +17,8 @@ pub struct Findings {
     races: BTreeMap<Key, Counter>,
     is_full: bool,
     doubtful: BTreeMap<Key, (Conflict<Source>, u64)>,
-    /// The numbers of `Mode::Unknown` that have proved to be writes.
-    written: BTreeSet<u64>,
+    /// The numbers of `Mode::Unknown` that have been sampled, and whether any sample changed.
+    sampled: BTreeMap<u64, bool>,
     unmodelled: BTreeMap<&'static str, Option<Counter>>,
 }
 
@@ -55,8 +55,8 @@ fn side(access: &Access<Source>, stream: Option<StreamName>) -> Side {
 
 impl Findings {
     pub fn new(log: Log) -> Self {
-        let (races, doubtful, written, unmodelled) = Default::default();
-        Self { log, races, is_full: false, doubtful, written, unmodelled }
+        let (races, doubtful, sampled, unmodelled) = Default::default();
+        Self { log, races, is_full: false, doubtful, sampled, unmodelled }
     }
 
     pub fn unmodelled(&mut self, call: &'static str) {
@@ -69,21 +69,32 @@ impl Findings {
 
     pub fn resolve(&self, mode: Mode) -> Mode {
         match mode {
-            Mode::Unknown(argument) if self.written.contains(&argument) => Mode::Write,
+            Mode::Unknown(argument) if self.sampled.get(&argument) == Some(&true) => {
+                Mode::Write
+            }
             mode => mode,
         }
     }
 
-    pub fn learn_written(&mut self, argument: u64) {
-        if self.written.insert(argument) {
-            let has_it = |key: &Key, _: &mut _| {
-                key.iter().any(|side| side.3 == Mode::Unknown(argument))
-            };
-            for (_, (conflict, count)) in
-                Vec::from_iter(self.doubtful.extract_if(.., has_it))
-            {
-                self.judge_repeated(conflict, count);
-            }
+    fn is_unsampled(&self, key: &Key) -> bool {
+        key.iter().any(|side| matches!(side.3, Mode::Unknown(argument) if !self.sampled.contains_key(&argument)))
+    }
+
+    /// Judges again the pairs that this sample bears on.
+    pub fn learn_sample(&mut self, argument: u64, has_changed: bool) {
+        if self.sampled.get(&argument).is_some_and(|&known| known >= has_changed) {
+            return;
+        }
+        let has_it = |key: &Key, _: &mut _| {
+            key.iter().any(|side| side.3 == Mode::Unknown(argument))
+        };
+        let pairs = Vec::from_iter(self.doubtful.extract_if(.., has_it));
+        for (_, (_, count)) in pairs.iter().filter(|(key, _)| self.is_unsampled(key)) {
+            self.log.take_back(Tally::UnsampledPairs, *count);
+        }
+        self.sampled.insert(argument, has_changed);
+        for (_, (conflict, count)) in pairs {
+            self.judge_repeated(conflict, count);
         }
     }
 
@@ -108,6 +119,9 @@ impl Findings {
         if key.iter().all(|side| side.3 != Mode::Write) {
             if self.doubtful.len() < MOST_DOUBTFUL || self.doubtful.contains_key(&key) {
                 self.doubtful.entry(key).or_insert((conflict, 0)).1 += count;
+                if self.is_unsampled(&key) {
+                    self.log.tally(Tally::UnsampledPairs, count);
+                }
             } else {
                 self.log.tally(Tally::UndecidedPairs, count);
             }

@@ -86,6 +86,10 @@ impl Log {
     pub fn tally(&self, tally: Tally, count: u64) {
         self.tallies[tally as usize].add(count);
     }
+
+    pub fn take_back(&self, tally: Tally, count: u64) {
+        self.tally(tally, count.wrapping_neg());
+    }
 }
 
 /// With no log, this process could pass for one that did no CUDA work. An empty file needs no

@@ -253,10 +253,10 @@ impl Agent {
         }
         if self.checker.learn(ended) {
             self.pages.release(|work| self.checker.has_ended(work));
-            for argument in
-                self.kernels.samples.changed(|work| self.checker.has_ended(work))
+            for (argument, has_changed) in
+                self.kernels.samples.collect(|work| self.checker.has_ended(work))
             {
-                self.findings.learn_written(argument);
+                self.findings.learn_sample(argument, has_changed);
             }
         }
         self.count_unwatched();

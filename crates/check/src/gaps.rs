@@ -55,6 +55,10 @@ impl Gap {
                 "undecided_pairs",
                 "Pairs of unordered accesses to one buffer, where a kernel uses some unknown part of it or may use atomics. They may or may not race.",
             ),
+            Tally::UnsampledPairs => (
+                "unsampled_pairs",
+                "Pairs of unordered accesses to one buffer, where it was never learnt whether a kernel writes. The program did not wait for that kernel, or ran it only in a graph. They race if it does.",
+            ),
             Tally::ForgottenAccesses => (
                 "forgotten_accesses",
                 "Accesses that were forgotten to bound memory, because the program went so long without waiting.",

@@ -46,6 +46,7 @@ numbered! {
         UnreadGraphs,
         CapturedHostFunctions,
         UndecidedPairs,
+        UnsampledPairs,
         ForgottenAccesses,
         UnlistedRaces,
     }

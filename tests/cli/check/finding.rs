@@ -51,7 +51,7 @@ fn in_programs_that_call_the_driver() {
 #[ignore = "needs PyTorch, though no GPU"]
 fn in_pytorch_operators() {
     let cupti = fake_driver::folder(env!("CARGO_TARGET_TMPDIR")).join("libcuda.so");
-    finds_each_race_in("operators.py", 14, |bench, words| {
+    finds_each_race_in("operators.py", 15, |bench, words| {
         let mut command = bench.checking(
             &format!("--cupti {}", cupti.display()),
             "operators.py",

@@ -122,6 +122,17 @@ fn what_was_not_followed_is_counted_and_said() {
 }
 
 #[test]
+fn kernels_count_as_not_followed_until_it_is_known_whether_they_write() {
+    let (outcome, report) = habit("ends_before_its_kernels");
+    outcome.ended(0, "but some of the work could not be followed");
+    assert_eq!(report["not_followed"][0]["id"], "unsampled_pairs");
+    assert_eq!(
+        habit("ends_after_its_kernels").1["not_followed"],
+        serde_json::json!([])
+    );
+}
+
+#[test]
 fn a_check_that_did_not_look_fails_and_says_why() {
     for (faults, options, name, cause) in [
         ("", "", "only_starts", "started CUDA, but queued no copy"),

@@ -100,9 +100,9 @@ impl Samples {
         }
     }
 
-    /// The arguments that launches which have now ended were seen to write.
-    pub fn changed(&mut self, has_ended: impl Fn(&Work) -> bool) -> Vec<u64> {
-        let mut written = Vec::new();
+    /// The sampled arguments of launches that have now ended, and whether each was written.
+    pub fn collect(&mut self, has_ended: impl Fn(&Work) -> bool) -> Vec<(u64, bool)> {
+        let mut seen = Vec::new();
         for sample in self
             .queued
             .extract_if(.., |(work, _)| has_ended(work))
@@ -110,11 +110,14 @@ impl Samples {
         {
             // SAFETY: the slot is in the buffer, and both copies into it have ended.
             let [before, after] = unsafe { &*(sample.slot as *const [[u8; BYTES]; 2]) };
-            if sample.is_valid && before[..sample.bytes] != after[..sample.bytes] {
-                written.push(sample.argument);
+            if sample.is_valid {
+                seen.push((
+                    sample.argument,
+                    before[..sample.bytes] != after[..sample.bytes],
+                ));
             }
             self.free.push(sample.slot);
         }
-        written
+        seen
     }
 }

@@ -22,6 +22,7 @@ const INPUTS_TO_OUTPUTS: usize = 9;
 const TENSOR_TAG: u32 = 1;
 /// TorchScript passes its whole stack, which ends with the operator's values.
 const MOST_VALUES: usize = 4096;
+const MOST_SCRATCH: usize = 64;
 /// By `c10::ScalarType`. The later types take one byte.
 const ELEMENT_BYTES: [usize; 30] = [
     1, 1, 2, 4, 8, 2, 4, 8, 4, 8, 16, 1, 1, 1, 4, 2, 1, 1, 1, 1, 1, 1, 2, 1, 1, 1, 1,
@@ -141,6 +142,17 @@ impl Torch {
         Some(())
     }
 
+    fn visit_results(
+        &self,
+        record: Fields,
+        found: &mut impl FnMut(usize, Region),
+    ) -> Option<()> {
+        let at = self.inputs + INPUTS_TO_OUTPUTS;
+        let length = record.word(at + 1).wrapping_sub(record.word(at)) / (8 * VALUE);
+        // SAFETY: it is a `RecordFunction` that is ending.
+        self.visit(record.follow(at), length, unsafe { self.counts[1](record) }, found)
+    }
+
     /// The bytes of an `IValue` that is a dense tensor with storage.
     fn region(&self, value: Fields) -> Option<Region> {
         let tensor = (value.int(2) == TENSOR_TAG).then(|| value.follow(0))?;
@@ -185,6 +197,8 @@ struct Running {
     operator: Option<Operator>,
     /// Its last kernel on each stream.
     launches: Vec<(Stream, Work, Source)>,
+    /// The empty tensors that it has made, which its kernels may use as scratch memory.
+    scratch: Vec<Region>,
 }
 
 impl Running {
@@ -253,6 +267,7 @@ extern "C" fn start(no_context: &mut usize, record: Fields) -> &mut usize {
                     first_input,
                     operator: None,
                     launches: Vec::new(),
+                    scratch: Vec::new(),
                 }),
                 None => state::with(|agent| agent.tally(Tally::UnreadOperators)),
             }
@@ -272,21 +287,23 @@ extern "C" fn end(record: Fields, _context: usize) {
             libc::keeping_errno(|| thread.submit(torch, ended));
         }
         thread.inputs.truncate(ended.first_input);
-        thread.running.pop()
+        let is_empty = thread.running.pop()?.name.starts_with("aten::empty");
+        let outer = thread
+            .running
+            .last_mut()
+            .filter(|outer| is_empty && outer.scratch.len() < MOST_SCRATCH)?;
+        torch.visit_results(record, &mut |_, region| outer.scratch.push(region))
     });
 }
 
 impl Thread {
     fn submit(&self, torch: &Torch, ended: &Running) {
-        let (record, at) = (ended.record, torch.inputs + INPUTS_TO_OUTPUTS);
         // SAFETY: it is the `RecordFunction` that is ending.
-        let [arguments, results] = torch.counts.map(|count| unsafe { count(record) });
-        let length = record.word(at + 1).wrapping_sub(record.word(at)) / (8 * VALUE);
+        let [arguments, results] =
+            torch.counts.map(|count| unsafe { count(ended.record) });
         let mut outputs = Vec::new();
         let has_outputs = torch
-            .visit(record.follow(at), length, results, &mut |_, region| {
-                outputs.push(region)
-            })
+            .visit_results(ended.record, &mut |_, region| outputs.push(region))
             .is_some();
 
         let inputs = &self.inputs[ended.first_input..];
@@ -300,8 +317,10 @@ impl Thread {
                 *index == 0 && is_indexed,
             )
         });
+        let scratch = ended.scratch.iter().filter(|region| !outputs.contains(region));
         let made = outputs
             .iter()
+            .chain(scratch)
             .filter(|region| inputs.iter().all(|(_, input)| input != *region));
         state::with(|agent| {
             for (region, is_written, is_partial) in
