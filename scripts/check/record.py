@@ -25,7 +25,7 @@ sys.path.append(str(HERE.parent / "peers"))
 from harness import CODE, Arm, Recording, folder_to_fill  # noqa: E402
 
 # xtask has the same list.
-FOLDERS = ["crates/agent/src", "crates/races/src", "scripts/check"]
+FOLDERS = ["crates/agent/src", "crates/races/src", "crates/diagnose/snippets", "scripts/check"]
 SOURCES = (file for folder in FOLDERS for file in (ROOT / folder).rglob("*"))
 CODE["check"] = [
     ROOT / "scripts/peers/harness.py",
@@ -122,6 +122,8 @@ def count_races(recording: Recording) -> None:
     with tempfile.TemporaryDirectory() as folder:
         clean = [[*one.command, "fixed"] for one in racy]
         clean += [python("workloads.py", name) for name in WORKLOADS]
+        snippets = (ROOT / "crates/diagnose/snippets/pytorch.py").read_text("utf-8")
+        clean += [python("snippets.py", name) for name in re.findall(r"^def (\w+)", snippets, re.M)]
         clean += [["inflight", "run", "--quick", "--out", folder, one] for one in LIBRARY_EXAMPLES]
         alarms = sum(len(report["races"]) for report in each(check, clean))
     recording.value("races/clean_programs", "Programs with none", len(clean), "count")

@@ -1,6 +1,7 @@
 //! `inflight diagnose`.
 
 use super::book::BookOption;
+use super::record::{self, RecordOptions};
 use inflight_diagnose::{
     self as diagnose, Diagnosis, FROM_NSIGHT, MOST_BYTES, TOO_LARGE, present,
 };
@@ -22,23 +23,38 @@ const STDIN: &str = "-";
 pub struct DiagnoseOptions {
     /// The .json, .json.gz or .json.zst that torch.profiler wrote, or - for standard input. Given
     /// several, or a folder of them, it takes each for a rank and diagnoses the slowest
-    #[arg(required = true, value_name = "TRACE")]
+    #[arg(required_unless_present = "command", conflicts_with_all = ["command", "skip", "seconds", "stop", "cupti"], value_name = "TRACE")]
     traces: Vec<PathBuf>,
     /// Print one JSON object in place of the text
     #[arg(long)]
     json: bool,
-    /// Write the page here [default: target/inflight in a checkout, and inflight-results
+    /// Write the page and any trace here [default: target/inflight in a checkout, and inflight-results
     /// elsewhere]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
     book: BookOption,
+    #[command(flatten)]
+    recording: RecordOptions,
 }
 
-pub fn run(
-    DiagnoseOptions { traces, json, out, book }: &DiagnoseOptions,
-) -> Result<(), String> {
+/// Returns the exit status.
+pub fn run(options: &DiagnoseOptions) -> Result<u8, String> {
+    let folder = options.out.clone().unwrap_or_else(default_folder);
+    if options.traces.is_empty() {
+        return record::run(&options.recording, &folder, options.json, |traces| {
+            diagnose_files(traces, &folder, options)
+        });
+    }
     stop_cleanly_on_interrupt();
+    diagnose_files(&options.traces, &folder, options).map(|()| 0)
+}
+
+fn diagnose_files(
+    traces: &[PathBuf],
+    folder: &Path,
+    DiagnoseOptions { json, book, .. }: &DiagnoseOptions,
+) -> Result<(), String> {
     let book = book.address();
     let refusal = |trace: &Path, cause| {
         printable(&format!("cannot diagnose {}: {cause}", trace.display()))
@@ -60,10 +76,7 @@ pub fn run(
         .iter()
         .find_map(|end| name.strip_suffix(end))
         .unwrap_or(name.trim_end_matches(".gz"));
-    let path = out
-        .clone()
-        .unwrap_or_else(default_folder)
-        .join(format!("{stem}.diagnosis.html"));
+    let path = folder.join(format!("{stem}.diagnosis.html"));
     // Whichever of saving and printing fails, the other still gives the result.
     let saved =
         file::write_all(&[(path.clone(), present::page(diagnosis, name, book))]);

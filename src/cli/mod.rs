@@ -3,7 +3,9 @@
 mod book;
 mod check;
 mod children;
+mod command;
 mod diagnose;
+mod record;
 mod report;
 
 use check::CheckOptions;
@@ -47,7 +49,7 @@ enum Program {
         #[command(flatten)]
         options: Options,
     },
-    /// Say what slows a step in a trace of torch.profiler, and what each fix would save
+    /// Say what slows a step of a CUDA program, or of a trace of torch.profiler, and what each fix would save
     Diagnose(DiagnoseOptions),
     /// Run a CUDA program unchanged, and report its races
     Check(CheckOptions),
@@ -60,11 +62,8 @@ fn unused(flag: clap::Arg) -> clap::Arg {
 pub fn main(experiments: &[Experiment]) -> ExitCode {
     match Program::parse() {
         Program::List => exit_code(print(&list(experiments))),
-        Program::Diagnose(options) => exit_code(diagnose::run(&options)),
-        Program::Check(options) => match check::run(&options) {
-            Ok(status) => status.into(),
-            Err(cause) => exit_code(Err(printable(&cause))),
-        },
+        Program::Diagnose(options) => own_exit_code(diagnose::run(&options)),
+        Program::Check(options) => own_exit_code(check::run(&options)),
         Program::Run { names, options } => {
             let chosen = select(experiments, &names);
             require_taker_of_program(&chosen, &options, Program::command());
@@ -92,6 +91,10 @@ fn exit_code(outcome: Result<(), String>) -> ExitCode {
     let Err(message) = outcome else { return ExitCode::SUCCESS };
     warn(&format!("error: {message}."));
     ExitCode::FAILURE
+}
+
+fn own_exit_code(outcome: Result<u8, String>) -> ExitCode {
+    outcome.map_or_else(|cause| exit_code(Err(printable(&cause))), ExitCode::from)
 }
 
 fn list(experiments: &[Experiment]) -> String {

@@ -144,7 +144,7 @@ def thread_for_each_job():
 
 def clears_the_temporary_folder():
     sync(in_flight()[0])
-    shutil.rmtree(os.environ["INFLIGHT_CHECK_FOLDER"])
+    shutil.rmtree(os.environ["INFLIGHT_AGENT_FOLDER"])
     time.sleep(1.5)
 
 

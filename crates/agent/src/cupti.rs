@@ -1,63 +1,86 @@
-//! Subscribes to CUPTI's callbacks for the driver's functions, which the runtime calls too.
+//! Subscribes to CUPTI's callbacks for the driver's functions, which the runtime calls too, and
+//! notices a profiler that wants CUPTI for itself.
 
-use crate::calls::Call;
-use crate::fields::Fields;
-use crate::follow::{self, Invocation};
 use crate::libc::{self, Library};
 use crate::state::{self, Inside};
-use crate::{driver, search};
-use inflight_races::log::Tally;
+use crate::{search, trace};
 use std::ffi::{CStr, CString, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 
-const DRIVER_API: u32 = 1;
-const RESOURCE: u32 = 3;
-const CONTEXT_DESTROY_STARTING: u32 = 2;
-const MODULE_UNLOAD_STARTING: u32 = 7;
+pub const DRIVER_API: u32 = 1;
 /// Well past the last function of CUDA 13.
 const MOST_FUNCTIONS: u32 = 2048;
 const INVALID_PARAMETER: u32 = 1;
+const NOT_INITIALIZED: u32 = 15;
 const HAS_SUBSCRIBER: u32 = 39;
 const LOST: &str = "a profiler took CUPTI away while it ran, and nothing after that was checked. Turn the profiler off";
+const HAS_PROFILER: &str = "it runs a profiler of its own, and CUPTI serves one tool at a time. Turn that profiler off, or diagnose the file that it writes";
 
 #[repr(C)]
-struct CallbackData {
-    is_exit: u32,
+pub struct CallbackData {
+    pub is_exit: u32,
     function_name: *const c_char,
-    parameters: usize,
-    result: *const u32,
-    symbol_name: *const c_char,
-    context: usize,
+    pub parameters: usize,
+    pub result: *const u32,
+    pub symbol_name: *const c_char,
+    pub context: usize,
+    context_number: u32,
+    /// A word that lasts from a call's entry to its exit.
+    pub scratch: *mut u64,
+    pub correlation: u32,
 }
 
 type Callback = unsafe extern "C" fn(usize, u32, u32, *const CallbackData);
 
 #[derive(Clone, Copy)]
-struct Cupti {
+pub struct Subscriber {
+    pub library: Library,
+    handle: usize,
     subscribe: unsafe extern "C" fn(&mut usize, Callback, usize) -> u32,
     enable: unsafe extern "C" fn(u32, usize, u32, u32) -> u32,
     state: unsafe extern "C" fn(&mut u32, usize, u32, u32) -> u32,
     name: unsafe extern "C" fn(u32, u32, &mut *const c_char) -> u32,
 }
 
-struct Subscription {
-    cupti: Cupti,
-    subscriber: usize,
-    /// By CUPTI's number for each function. Those differ between versions, and the names do not.
-    calls: Vec<Option<Call>>,
-    /// A function whose callback CUPTI has said is on.
-    enabled: Option<u32>,
-}
+/// With a function whose callback CUPTI has said is on.
+static TO_CHECK: OnceLock<(Subscriber, u32)> = OnceLock::new();
 
-static SUBSCRIPTION: OnceLock<Subscription> = OnceLock::new();
+impl Subscriber {
+    pub fn new(callback: Callback) -> Result<Self, String> {
+        let mut refusals = Vec::new();
+        for path in search::cupti() {
+            let name = CString::new(path.as_os_str().as_bytes()).ok();
+            let Some(mut cupti) = name.and_then(|name| Self::open(&name)) else {
+                refusals
+                    .push(format!("{} could not be loaded as CUPTI", path.display()));
+                continue;
+            };
+            // SAFETY: it fills the place, and the callback has the type that it asks for.
+            match unsafe { (cupti.subscribe)(&mut cupti.handle, callback, 0) } {
+                0 => return Ok(cupti),
+                HAS_SUBSCRIBER => return Err("a profiler or a debugger already has CUPTI, which serves one tool at a time. Turn that one off".into()),
+                status => refusals.push(format!("{} gave CUPTI error {status}", path.display())),
+            }
+        }
+        let found = if refusals.is_empty() {
+            "CUPTI was not found".into()
+        } else {
+            refusals.join("; ")
+        };
+        Err(format!(
+            "{found}. Install the one for your driver, with `pip install nvidia-cuda-cupti` for CUDA 13 or \
+             `pip install nvidia-cuda-cupti-cu12`, or name its libcupti.so with --cupti"
+        ))
+    }
 
-impl Cupti {
     fn open(path: &CStr) -> Option<Self> {
         let library = Library::open(path)?;
         // SAFETY: the types are those of cupti_callbacks.h.
         unsafe {
             Some(Self {
+                library,
+                handle: 0,
                 subscribe: library.function(c"cuptiSubscribe")?,
                 enable: library.function(c"cuptiEnableCallback")?,
                 state: library.function(c"cuptiGetCallbackState")?,
@@ -66,141 +89,97 @@ impl Cupti {
         }
     }
 
-    fn call(self, id: u32) -> Option<Call> {
-        let mut name = std::ptr::null();
-        // SAFETY: it fills the place with a string of the library's, which is never unloaded.
-        let name = unsafe {
-            ((self.name)(DRIVER_API, id, &mut name) == 0).then(|| libc::bytes(name))?
-        };
-        Call::named(str::from_utf8(name).ok()?)
+    /// The driver's functions, by CUPTI's number for each. Those differ between versions.
+    pub fn names(self) -> impl Iterator<Item = Option<&'static str>> {
+        (0..MOST_FUNCTIONS).map(move |id| {
+            let mut name = std::ptr::null();
+            // SAFETY: it fills the place with a string of the library's, which is never unloaded.
+            let name = unsafe {
+                ((self.name)(DRIVER_API, id, &mut name) == 0)
+                    .then(|| libc::bytes(name))?
+            };
+            str::from_utf8(name).ok()
+        })
+    }
+
+    pub fn enable(self, domain: u32, id: u32) -> bool {
+        // SAFETY: it checks the subscriber and the number.
+        unsafe { (self.enable)(1, self.handle, domain, id) == 0 }
+    }
+
+    /// Those whose place in `calls` is filled.
+    pub fn enable_calls<T>(self, calls: &[Option<T>]) -> Result<(), String> {
+        let enabled = (0..)
+            .zip(calls)
+            .filter(|(id, call)| call.is_some() && self.enable(DRIVER_API, *id));
+        (enabled.count() > 0)
+            .then_some(())
+            .ok_or("its CUPTI would not report the driver's calls".into())
     }
 
     /// `None` if it cannot say.
-    fn is_enabled(self, subscriber: usize, id: u32) -> Option<bool> {
+    fn is_enabled(self, id: u32) -> Option<bool> {
         let mut is_on = 0;
         // SAFETY: it checks the subscriber, and fills the place.
-        match unsafe { (self.state)(&mut is_on, subscriber, DRIVER_API, id) } {
+        match unsafe { (self.state)(&mut is_on, self.handle, DRIVER_API, id) } {
             0 => Some(is_on != 0),
             status => (status == INVALID_PARAMETER).then_some(false),
         }
     }
-
-    fn start(self, subscriber: usize) -> Result<(), String> {
-        let calls = Vec::from_iter((0..MOST_FUNCTIONS).map(|id| self.call(id)));
-        // SAFETY: it checks the subscriber and the number.
-        let enable =
-            |domain, id| unsafe { (self.enable)(1, subscriber, domain, id) } == 0;
-        let wanted = (0..).zip(&calls).filter(|(_, call)| call.is_some());
-        let enabled = Vec::from_iter(
-            wanted.map(|(id, _)| id).filter(|&id| enable(DRIVER_API, id)),
-        );
-        let &first =
-            enabled.first().ok_or("its CUPTI would not report the driver's calls")?;
-        let knows_new_wait =
-            calls.iter().flatten().any(|call| call.name == "cuCtxSynchronize_v2");
-        if driver::has_new_wait()
-            && !knows_new_wait
-            && !libc::is_loaded(c"libcudart.so.12")
-        {
-            state::with(|agent| agent.tally(Tally::UnseenWaits));
-        }
-        enable(RESOURCE, CONTEXT_DESTROY_STARTING);
-        enable(RESOURCE, MODULE_UNLOAD_STARTING);
-        let enabled =
-            (self.is_enabled(subscriber, first) == Some(true)).then_some(first);
-        SUBSCRIPTION.get_or_init(|| Subscription {
-            cupti: self,
-            subscriber,
-            calls,
-            enabled,
-        });
-        Ok(())
-    }
 }
 
-pub fn subscribe() -> Result<(), String> {
-    let mut refusals = Vec::new();
-    for path in search::cupti() {
-        let name = CString::new(path.as_os_str().as_bytes()).ok();
-        let Some(cupti) = name.and_then(|name| Cupti::open(&name)) else {
-            refusals.push(format!("{} could not be loaded as CUPTI", path.display()));
-            continue;
-        };
-        let mut subscriber = 0;
-        // SAFETY: it fills the place, and the callback has the type that it asks for.
-        match unsafe { (cupti.subscribe)(&mut subscriber, callback, 0) } {
-            0 => return cupti.start(subscriber),
-            HAS_SUBSCRIBER => return Err("a profiler or a debugger already has CUPTI, which serves one tool at a time. Turn that one off".into()),
-            status => refusals.push(format!("{} gave CUPTI error {status}", path.display())),
-        }
-    }
-    let found = if refusals.is_empty() {
-        "CUPTI was not found".into()
-    } else {
-        refusals.join("; ")
-    };
-    Err(format!(
-        "{found}. Install the one for your driver, with `pip install nvidia-cuda-cupti` for CUDA 13 or \
-         `pip install nvidia-cuda-cupti-cu12`, or name its libcupti.so with --cupti"
-    ))
-}
-
+/// Calls CUPTI's own function of this name, which takes up to three words.
+///
 /// # Safety
-/// CUPTI calls it, with the data that its headers give for that domain.
-unsafe extern "C" fn callback(
-    _: usize,
-    domain: u32,
-    id: u32,
-    data: *const CallbackData,
-) {
-    let Some(_inside) = Inside::if_checking() else { return };
-    libc::keeping_errno(|| match (domain, id) {
-        (DRIVER_API, _) => {
-            let Some(&Some(call)) =
-                SUBSCRIPTION.get().and_then(|all| all.calls.get(id as usize))
-            else {
-                return;
-            };
-            // SAFETY: the caller's promise. The result is there on exit.
-            let (data, fields, succeeded) = unsafe {
-                let data = &*data;
-                (
-                    data,
-                    Fields::at(data.parameters),
-                    (data.is_exit != 0).then(|| *data.result == 0),
-                )
-            };
-            let invocation = Invocation {
-                call,
-                fields,
-                context: data.context,
-                symbol: data.symbol_name,
-            };
-            match succeeded {
-                None => follow::enter(&invocation),
-                Some(succeeded) => follow::exit(&invocation, succeeded),
-            }
-        }
-        (RESOURCE, CONTEXT_DESTROY_STARTING) => {
-            // SAFETY: a resource's data begins with its context.
-            follow::destroy_context(unsafe { *data.cast() })
-        }
-        (RESOURCE, _) => state::with(|agent| agent.kernels.forget_handles()),
-        _ => {}
-    });
+/// The words must suit it.
+unsafe fn pass_on(name: &CStr, [a, b, c]: [usize; 3]) -> u32 {
+    let library =
+        Library::loaded(c"libcupti.so.13").or(Library::loaded(c"libcupti.so.12"));
+    // SAFETY: the caller's promise. Words that a function does not take stay in their registers.
+    unsafe {
+        let real = library.and_then(|one| {
+            one.function::<extern "C" fn(usize, usize, usize) -> u32>(name)
+        });
+        real.map_or(NOT_INITIALIZED, |real| real(a, b, c))
+    }
 }
 
 /// A profiler calls this when it ends, and that ends every subscription.
 #[cfg_attr(not(test), unsafe(export_name = "cuptiFinalize"))]
 extern "C" fn finalize() -> u32 {
     state::fail(LOST);
-    let library =
-        Library::loaded(c"libcupti.so.13").or(Library::loaded(c"libcupti.so.12"));
-    // SAFETY: it takes nothing and returns a status.
-    let real = library.and_then(|library| unsafe {
-        library.function::<extern "C" fn() -> u32>(c"cuptiFinalize")
-    });
-    real.map_or(0, |real| real())
+    trace::fail(HAS_PROFILER);
+    // SAFETY: it takes nothing.
+    unsafe { pass_on(c"cuptiFinalize", [0; 3]) }
+}
+
+/// # Safety
+/// As for CUPTI's.
+#[cfg_attr(not(test), unsafe(export_name = "cuptiSubscribe"))]
+unsafe extern "C" fn subscribe(handle: usize, callback: usize, data: usize) -> u32 {
+    trace::fail(HAS_PROFILER);
+    // SAFETY: the caller's promise.
+    unsafe { pass_on(c"cuptiSubscribe", [handle, callback, data]) }
+}
+
+/// This takes the GPU's records from whoever had them.
+///
+/// # Safety
+/// As for CUPTI's.
+#[cfg_attr(not(test), unsafe(export_name = "cuptiActivityRegisterCallbacks"))]
+unsafe extern "C" fn register(request: usize, complete: usize) -> u32 {
+    trace::fail(HAS_PROFILER);
+    // SAFETY: the caller's promise.
+    unsafe { pass_on(c"cuptiActivityRegisterCallbacks", [request, complete, 0]) }
+}
+
+pub fn check_at_exit_that<T>(subscriber: Subscriber, calls: &[Option<T>]) {
+    let is_on = |(id, call): &(u32, &Option<T>)| {
+        call.is_some() && subscriber.is_enabled(*id) == Some(true)
+    };
+    if let Some((id, _)) = (0..).zip(calls).find(is_on) {
+        TO_CHECK.get_or_init(|| (subscriber, id));
+    }
 }
 
 /// A profiler that finds `cuptiFinalize` by `dlsym` goes past the function above. So the main thread
@@ -210,10 +189,8 @@ pub fn check_at_exit() {
     impl Drop for Check {
         fn drop(&mut self) {
             if let Some(_inside) = Inside::if_checking()
-                && let Some(&Subscription {
-                    cupti, subscriber, enabled: Some(id), ..
-                }) = SUBSCRIPTION.get()
-                && cupti.is_enabled(subscriber, id) == Some(false)
+                && let Some(&(subscriber, id)) = TO_CHECK.get()
+                && subscriber.is_enabled(id) == Some(false)
             {
                 state::fail(LOST);
             }

@@ -12,6 +12,7 @@ pub type HostFunction = extern "C" fn(usize);
 
 struct Driver {
     has_new_wait: bool,
+    device_name: Option<unsafe extern "C" fn(*mut u8, i32, u32) -> Status>,
     parameter_info: [Option<ParameterInfo>; 2],
     pointer_attributes:
         Option<unsafe extern "C" fn(u32, &u32, &*mut u32, usize) -> Status>,
@@ -33,6 +34,7 @@ fn driver() -> &'static Driver {
     let driver = unsafe {
         Driver {
             has_new_wait: cuda.address(c"cuCtxSynchronize_v2").is_some(),
+            device_name: cuda.function(c"cuDeviceGetName"),
             parameter_info: [c"cuFuncGetParamInfo", c"cuKernelGetParamInfo"]
                 .map(|name| cuda.function(name)),
             pointer_attributes: cuda.function(c"cuPointerGetAttributes"),
@@ -71,6 +73,15 @@ pub fn parameters(function: usize) -> Option<Parameters> {
 /// Whether the runtime of CUDA 13 could wait for the device through a function that CUPTI 12 lacks.
 pub fn has_new_wait() -> bool {
     driver().has_new_wait
+}
+
+pub fn device_name(device: u32) -> Option<String> {
+    let mut name = [0; 256];
+    // SAFETY: it fills no more than that.
+    let status =
+        unsafe { driver().device_name?(name.as_mut_ptr(), name.len() as i32, device) };
+    let name = std::ffi::CStr::from_bytes_until_nul(&name).ok()?;
+    (status == 0).then(|| name.to_string_lossy().into())
 }
 
 pub enum MemoryType {

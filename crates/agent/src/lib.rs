@@ -1,4 +1,4 @@
-//! The library that `inflight check` puts into a program. The dynamic loader preloads it, so that
+//! The library that `inflight check` and `inflight diagnose` put into a program. The dynamic loader preloads it, so that
 //! it sees signal handlers and system calls. The driver then starts it, and it follows every CUDA
 //! call through CUPTI. `docs/maintaining/agent.md` has the design.
 #![cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
@@ -25,7 +25,9 @@ mod stack;
 mod state;
 mod system_calls;
 mod torch;
+mod trace;
 
+use inflight_races::log::trace::WINDOW_VARIABLE;
 use inflight_races::log::{FOLDER_VARIABLE, LOADED};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -60,7 +62,7 @@ fn start() -> Result<(), String> {
     python::find();
     kernels::signature::find_demangler();
     signals::install();
-    cupti::subscribe()?;
+    follow::subscribe()?;
     torch::attach();
     Ok(())
 }
@@ -74,6 +76,10 @@ extern "C" fn InitializeInjection() -> i32 {
     }
     let _inside = state::Inside::enter();
     let Some(folder) = std::env::var_os(FOLDER_VARIABLE) else { return 1 };
+    if let Ok(window) = std::env::var(WINDOW_VARIABLE) {
+        trace::start(folder.as_ref(), &window);
+        return 1;
+    }
     match log::Log::create(folder.as_ref()) {
         Ok(log) => {
             if state::start(log)

@@ -55,7 +55,10 @@ unsafe extern "C" {
     pub fn mprotect(at: usize, bytes: usize, protection: c_int) -> c_int;
     pub fn free(block: *mut c_void);
     pub safe fn posix_fallocate(file: c_int, offset: i64, bytes: i64) -> c_int;
+    pub fn strdup(text: *const c_char) -> *const c_char;
+    pub safe fn atexit(function: extern "C" fn()) -> c_int;
     pub safe fn getpid() -> c_int;
+    safe fn clock_gettime(clock: c_int, time: &mut [u64; 2]) -> c_int;
     pub safe fn raise(signal: c_int) -> c_int;
 
     pub safe fn pthread_atfork(
@@ -85,6 +88,14 @@ pub fn is_main_thread() -> bool {
     const GETTID: i64 = 186;
     // SAFETY: that system call takes no argument.
     unsafe { syscall(GETTID) == i64::from(getpid()) }
+}
+
+/// In nanoseconds.
+pub fn thread_cpu_time() -> u64 {
+    const CLOCK_THREAD_CPUTIME_ID: c_int = 3;
+    let mut time = [0; 2];
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &mut time);
+    time[0] * 1_000_000_000 + time[1]
 }
 
 /// Zeroed pages of the agent's own.

@@ -1,7 +1,9 @@
 //! Writes this process's log, in the format of `inflight_races::log`.
 
 use crate::libc;
-use inflight_races::log::{EXTENSION, FILE_BYTES, HEADER_BYTES, Record, Tally};
+use inflight_races::log::{
+    EXTENSION, FILE_BYTES, HEADER_BYTES, Record, Tally, UNWRITABLE,
+};
 use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -27,7 +29,7 @@ pub struct Log {
 }
 
 /// A process's number, and the time: a number can be used again, by `exec` too.
-fn file_name() -> String {
+pub fn file_name() -> String {
     let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
     format!("{}-{}", libc::getpid(), now.as_nanos())
 }
@@ -93,7 +95,7 @@ impl Log {
 }
 
 /// With no log, this process could pass for one that did no CUDA work. An empty file needs no
-/// space on the disk, and `inflight check` takes it for a failure.
+/// space on the disk, and `inflight` takes it for a failure.
 pub fn mark_unwritable(folder: &Path, error: &io::Error) {
     use io::Write;
     let _ = writeln!(
@@ -101,5 +103,5 @@ pub fn mark_unwritable(folder: &Path, error: &io::Error) {
         "inflight: cannot write to {}: {error}",
         folder.display()
     );
-    let _ = fs::File::create(folder.join(file_name()).with_extension(EXTENSION));
+    let _ = fs::File::create(folder.join(UNWRITABLE));
 }

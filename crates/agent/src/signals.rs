@@ -92,6 +92,12 @@ static SIGACTION: Next = Next::new("sigaction\0");
 static PTHREAD_SIGMASK: Next = Next::new("pthread_sigmask\0");
 static SIGPROCMASK: Next = Next::new("sigprocmask\0");
 
+/// For a thread of the agent's own, which must not be given the program's signals.
+pub fn block_all() {
+    // SAFETY: it is given a whole mask, and no place for the old one.
+    unsafe { set_mask(&PTHREAD_SIGMASK, 0, &[u64::MAX; 16], std::ptr::null_mut()) };
+}
+
 fn stored(signal: c_int) -> Option<&'static Stored> {
     let index = SIGNALS.iter().position(|&ours| ours == signal)?;
     (OWNER.load(SeqCst) == libc::getpid()).then_some(&STORED[index])

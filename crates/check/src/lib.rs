@@ -4,11 +4,8 @@ mod advice;
 mod gaps;
 mod logs;
 mod page;
-mod places;
 mod report;
 mod session;
-#[cfg(unix)]
-mod signals;
 mod suppressions;
 mod text;
 

@@ -1,7 +1,8 @@
 //! Reads the log of each process that started CUDA.
 
+use inflight_attach::Agent;
 use inflight_races::log::{EXTENSION, Record, read_entry};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{fs, io};
 
 pub struct Process {
@@ -12,9 +13,7 @@ pub struct Process {
 }
 
 impl Process {
-    fn read(path: PathBuf) -> Self {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let id = name.split('-').next().and_then(|id| id.parse().ok()).unwrap_or(0);
+    fn read((id, path): (u32, PathBuf)) -> Self {
         let mut records = Vec::new();
         let read =
             fs::File::open(&path).map(io::BufReader::new).and_then(|mut file| {
@@ -41,11 +40,6 @@ impl Process {
     }
 }
 
-pub fn read(folder: &Path) -> io::Result<Vec<Process>> {
-    let mut paths = fs::read_dir(folder)?
-        .map(|entry| Ok(entry?.path()))
-        .collect::<io::Result<Vec<_>>>()?;
-    paths.retain(|path| path.extension().is_some_and(|end| end == EXTENSION));
-    paths.sort();
-    Ok(paths.into_iter().map(Process::read).collect())
+pub fn read(agent: &Agent) -> Result<Vec<Process>, String> {
+    Ok(agent.files(EXTENSION)?.into_iter().map(Process::read).collect())
 }

@@ -3,8 +3,8 @@
 use crate::advice::{self, Advice};
 use crate::gaps::Gap;
 use crate::logs::Process;
-use crate::places::{Place, Places};
 use crate::suppressions::Suppressions;
+use inflight_attach::{Place, Places, demangled};
 use inflight_races::StreamName;
 use inflight_races::log::{self, Action, Record, Tally};
 use inflight_report::render::{distinct, grouped};
@@ -70,10 +70,6 @@ fn action_id<S: Serializer>(action: &Action, out: S) -> Result<S::Ok, S::Error> 
     }
 }
 
-fn own(stack: &[Place]) -> Option<Place> {
-    stack.iter().find(|place| !place.is_library).or(stack.first()).cloned()
-}
-
 impl Side {
     fn new(side: &log::Side, places: &mut Places) -> Self {
         let stack = places.of(&side.stack);
@@ -86,15 +82,15 @@ impl Side {
                 StreamName::PerThread(number) => format!("per-thread stream {number}"),
                 StreamName::Created(number) => format!("stream {number}"),
             }),
-            name: named(&addr2line::demangle_auto(side.name.as_str().into(), None)),
+            name: named(&demangled(&side.name)),
             operator: named(&side.operator),
-            source: own(&stack).and_then(|place| places.source(&place)),
-            place: own(&stack),
+            source: Place::own(&stack).and_then(|place| places.source(&place)),
+            place: Place::own(&stack),
             is_other_thread: side.is_other_thread,
             captured_at: side
                 .captured
                 .as_ref()
-                .and_then(|frames| own(&places.of(frames))),
+                .and_then(|frames| Place::own(&places.of(frames))),
             stack,
         }
     }

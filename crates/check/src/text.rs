@@ -1,8 +1,8 @@
 //! The report for a terminal, and the sentences that the page shares with it.
 
 use crate::advice::{capitalised, subject, verb};
-use crate::places::Place;
 use crate::report::{Race, Report, Side, Suppressed};
+use inflight_attach::Place;
 use inflight_races::log::Action;
 use inflight_report::render::terminal::paragraph;
 use inflight_report::render::{printable, units};

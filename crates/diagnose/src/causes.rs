@@ -15,20 +15,23 @@ pub const LAUNCH_BOUND: &str = "launch_bound";
 pub struct Cause {
     pub id: &'static str,
     pub title: &'static str,
-
     /// A page of the book.
     pub chapter: &'static str,
-    suspect: Suspect,
+    pub suspect: Suspect,
 }
 
-enum Suspect {
+#[derive(Clone, Copy)]
+pub enum Suspect {
     /// Pageable copies one way. The remedy takes them all, but unless one is large, another
     /// cause describes them better.
     Pageable(Direction),
     Scalars,
     ManySmall,
     Exposed,
-    Host(Activity),
+    Loading,
+    Pinning,
+    Allocating,
+    Starting,
     /// The host's pauses in the function that has most of them.
     Pauses,
     Waits,
@@ -42,13 +45,13 @@ pub const CAUSES: [Cause; 13] = [
         id: "slow_loader",
         title: "The GPU waits for the DataLoader",
         chapter: "prefetch.html#in-pytorch",
-        suspect: Suspect::Host(Activity::Loading),
+        suspect: Suspect::Loading,
     },
     Cause {
         id: "pinning_in_step",
         title: "Memory is pinned in the middle of the step",
         chapter: "pinning.html#in-pytorch",
-        suspect: Suspect::Host(Activity::Pinning),
+        suspect: Suspect::Pinning,
     },
     Cause {
         id: "pageable_upload",
@@ -90,13 +93,13 @@ pub const CAUSES: [Cause; 13] = [
         id: "allocator",
         title: "GPU memory is allocated or freed in the step",
         chapter: "reading-a-trace.html#the-allocator",
-        suspect: Suspect::Host(Activity::Allocating),
+        suspect: Suspect::Allocating,
     },
     Cause {
         id: "start_up",
         title: "Compiling and first calls take the time",
         chapter: "reading-a-trace.html#first-calls",
-        suspect: Suspect::Host(Activity::Starting),
+        suspect: Suspect::Starting,
     },
     Cause {
         id: "needless_sync",
@@ -156,21 +159,17 @@ impl Cause {
         let many = all().filter(|work| is_small(work)).count()
             >= MANY * program.steady_steps();
         let is_its_own = |work: &Work| !(is_scalar(work) || many && is_small(work));
+        let is_whole = !program.trace.marks_steps();
         let copies = match self.suspect {
+            Suspect::Loading => return Change::without(&[Activity::Loading]),
+            Suspect::Pinning => return Change::without(&[Activity::Pinning]),
             // A trace with no steps is most likely of a whole program, which must allocate once.
-            Suspect::Host(activity @ (Activity::Starting | Activity::Allocating))
-                if !program.trace.marks_steps() =>
-            {
-                let both = [Activity::Starting, Activity::Allocating];
-                let activities = both
-                    .into_iter()
-                    .filter(|_| activity == Activity::Starting)
-                    .collect();
-                return Change { activities, ..Change::default() };
+            Suspect::Allocating if is_whole => return Change::default(),
+            Suspect::Starting if is_whole => {
+                return Change::without(&[Activity::Starting, Activity::Allocating]);
             }
-            Suspect::Host(activity) => {
-                return Change { activities: vec![activity], ..Change::default() };
-            }
+            Suspect::Allocating => return Change::without(&[Activity::Allocating]),
+            Suspect::Starting => return Change::without(&[Activity::Starting]),
             Suspect::Pauses => return costliest_pauses(program),
             Suspect::Waits => {
                 return Change { explicit_waits: true, ..Change::default() };

@@ -8,6 +8,7 @@ use std::collections::HashMap;
 const LONGEST_NAME: usize = 160;
 /// A shorter function of a library's can name no pause, and is not kept.
 const LONG: f64 = 500.0;
+const SLOW_POOL: f64 = 50.0;
 const STARTING: [&str; 4] = [
     "_dynamo/convert_frame.py",
     "_inductor/compile_fx.py",
@@ -47,12 +48,13 @@ struct Arguments {
     source: Value,
     #[serde(rename = "dst kind")]
     target: Value,
+    /// Only the agent records it.
+    line: Value,
 }
 
 #[derive(Default)]
 pub struct Collector {
     pub trace: Trace,
-
     names: HashMap<String, u32>,
     threads: HashMap<[Value; 2], u32>,
     /// Times are kept from here, where an `f64` has digits to spare.
@@ -113,14 +115,22 @@ impl Collector {
         }
         let excess = event.name.len().saturating_sub(LONGEST_NAME);
         event.name.drain(..event.name.ceil_char_boundary(excess));
-        let count = self.names.len() as u32;
-        let name = *self.names.entry(event.name).or_insert(count);
+        let name = self.number(event.name);
+        if let Value::String(line) = arguments.line {
+            let name = self.number(line.chars().take(3 * LONGEST_NAME).collect());
+            self.trace.lines.push(Line { time: time.start, name });
+        }
         match activity {
             Some(activity) => {
                 self.trace.scopes.push(Scope { time, thread, name, activity })
             }
             None => self.trace.calls.push(Call { time, thread, name, correlation }),
         }
+    }
+
+    fn number(&mut self, name: String) -> u32 {
+        let count = self.names.len() as u32;
+        *self.names.entry(name).or_insert(count)
     }
 
     pub fn finish(self) -> Trace {
@@ -138,6 +148,7 @@ impl Collector {
                 work.correlation.and_then(|id| self.sizes_of_calls.get(&id).copied());
         }
         trace.work.sort_by(|a, b| a.time.start.total_cmp(&b.time.start));
+        trace.lines.sort_by(|a, b| a.time.total_cmp(&b.time));
         trace.calls.sort_by(|a, b| a.time.start.total_cmp(&b.time.start));
         trace.scopes.sort_by(|a, b| a.time.start.total_cmp(&b.time.start));
         trace
@@ -184,8 +195,21 @@ fn activity_of(
     let is_long = length >= LONG;
     Some(match &**cat {
         _ if is_call => match () {
-            _ if name.contains("Launch") || name.contains("Async") => return None,
-            _ if has(&["HostAlloc", "MallocHost", "HostMalloc", "HostRegister"]) => {
+            _ if name.contains("Launch") => return None,
+            // A pool's call is slow only when it goes to the system for memory.
+            _ if name.contains("Async") => (length >= SLOW_POOL
+                && has(&["Alloc", "Malloc"]))
+            .then_some(Activity::Allocating)?,
+            _ if has(&[
+                "HostAlloc",
+                "allocHost",
+                "AllocHost",
+                "HostMalloc",
+                "HostRegister",
+                "FreeHost",
+                "HostUnregister",
+            ]) =>
+            {
                 Activity::Pinning
             }
             _ if has(&[

@@ -27,6 +27,7 @@ pub struct Evidence {
     pub bytes_per_second: Option<f64>,
     pub operator: Option<String>,
     pub python: Option<String>,
+    pub line: Option<String>,
     #[serde(skip)]
     pub things: Things,
 }
@@ -152,9 +153,26 @@ impl Evidence {
                 None => around(Activity::Operator).chain(own).next(),
             },
             python: around(Activity::Python).next_back(),
+            line: longest
+                .map_or_else(|| busiest_line(program, change), |pause| pause.line)
+                .map(|line| trace.name(line).into()),
             things,
         }
     }
+}
+
+/// The line whose calls and copies, of those that the change takes out, last longest in all.
+fn busiest_line(program: &Program, change: &Change) -> Option<u32> {
+    let jobs = (0..).zip(&program.jobs).filter(|&(index, job)| {
+        change.removes(index) || change.launches && program.is_steady(job.queued)
+    });
+    let queued =
+        jobs.filter_map(|(_, job)| Some((job.call?.time.start, job.work.time.len())));
+    program.trace.busiest_line(
+        on_the_host(program, change)
+            .map(|(_, time)| (time.start, time.len()))
+            .chain(queued),
+    )
 }
 
 /// However well they are hidden, the copies of one direction take this long in all.

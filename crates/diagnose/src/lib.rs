@@ -27,7 +27,7 @@ use replay::{Change, Host};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::io::BufRead;
-use trace::{Activity, Kind, Trace};
+use trace::{Activity, Kind, Recorder, Trace};
 
 /// The shares of a step that a finding must save to be the cause, and to be listed.
 const WORTH_FIXING: f64 = 0.05;
@@ -54,6 +54,7 @@ pub struct Diagnosis {
     pub step: Shares,
     pub fixed_step_us: f64,
     pub skipped_events: u64,
+    pub dropped_records: u64,
     pub copies: Vec<Copies>,
     pub findings: Vec<Finding>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -88,6 +89,7 @@ pub struct Finding {
     pub title: &'static str,
     pub evidence: Evidence,
     pub remedy: &'static str,
+    pub code: Option<String>,
     pub chapter: &'static str,
     /// The place of an earlier finding that has all of this one's copies.
     #[serde(skip)]
@@ -187,6 +189,8 @@ fn of_device(trace: &Trace, device: u32) -> Diagnosis {
     let saved = found.first().map_or(0.0, |first| first.0).max(saving(&together));
 
     let step = steps::shares(program, windows, saved);
+    let profiler = Recorder::default();
+    let recorder = trace.recorder.as_ref().unwrap_or(&profiler);
     let kernels = program.running(&|work| work.kind == Kind::Kernel);
     Diagnosis {
         cause: culprit.map_or(NO_CAUSE, |(_, cause, _)| cause.id),
@@ -196,7 +200,8 @@ fn of_device(trace: &Trace, device: u32) -> Diagnosis {
         step_us,
         worst_step_us: steps::longest(windows).len(),
         start_up_steps: program.first_steady,
-        start_up_us: steps::mean(start_up) * start_up.len() as f64,
+        start_up_us: recorder.start_up_us
+            + steps::mean(start_up) * start_up.len() as f64,
         untraced_step_us,
         kernel_us: kernels.into_iter().fold(0.0, |total, time| total + time.len()),
         figures: picture::draw(
@@ -208,16 +213,19 @@ fn of_device(trace: &Trace, device: u32) -> Diagnosis {
         step,
         fixed_step_us: step_us - saved,
         skipped_events: trace.skipped,
+        dropped_records: recorder.dropped,
         copies: evidence::totals(program.jobs.iter().map(|job| job.work)),
         findings: Vec::from_iter(found.iter().enumerate().map(
             |(place, (saves_us, cause, change))| {
                 let evidence = Evidence::of(program, change);
+                let remedy = remedies::of(cause.suspect, &evidence, recorder.framework);
                 Finding {
                     id: cause.id,
                     saves_us: *saves_us,
                     untraced_step_us: untraced(change),
                     title: cause.title,
-                    remedy: remedies::of(cause.id, &evidence),
+                    remedy: remedy.words,
+                    code: remedy.code,
                     evidence,
                     chapter: cause.chapter,
                     part_of: found[..place]
@@ -232,7 +240,17 @@ fn of_device(trace: &Trace, device: u32) -> Diagnosis {
 }
 
 fn lacks(trace: &Trace) -> Option<&'static str> {
-    if trace.scopes.is_empty() {
+    if let Some(recorder) = &trace.recorder {
+        return match (trace.marks_steps(), recorder.is_full) {
+            (false, _) => Some(
+                "Nothing in it repeats often enough to be a step, so all of it counts as one, start-up included. Record for longer, or put an NVTX range around each step.",
+            ),
+            (true, true) => Some(
+                "The recording ended at its limit of 2 million events. To see later steps, use --skip.",
+            ),
+            (true, false) => None,
+        };
+    } else if trace.scopes.is_empty() {
         return Some(
             "The trace has no CPU activity, so all of it counts as one step, and a slow loader \
              cannot be seen. Record it with ProfilerActivity.CPU too.",

@@ -13,13 +13,15 @@ const MOST_OF_IT: f64 = 0.7;
 pub struct Pause<'a> {
     /// The function or operator, if the trace has one.
     pub scope: Option<&'a Scope>,
+    /// Of the calls that end most of it.
+    pub line: Option<u32>,
     pub thread: u32,
     pub stretches: Vec<Interval>,
 }
 
 impl Pause<'_> {
     pub fn name(&self) -> Option<u32> {
-        self.scope.map(|scope| scope.name)
+        self.line.or(self.scope.map(|scope| scope.name))
     }
 
     pub fn len(&self) -> f64 {
@@ -60,6 +62,7 @@ pub fn find<'a>(
         if ends_pause {
             let pause = Pause {
                 scope: None,
+                line: line(trace, &stretches),
                 thread,
                 stretches: std::mem::take(&mut stretches),
             };
@@ -68,6 +71,10 @@ pub fn find<'a>(
     }
     name(&mut pauses, scopes());
     pauses
+}
+
+fn line(trace: &Trace, stretches: &[Interval]) -> Option<u32> {
+    trace.busiest_line(stretches.iter().map(|one| (one.end, one.len())))
 }
 
 /// The user's innermost function, unless that holds a call that says more, such as `torch.save`.

@@ -101,14 +101,14 @@ impl Diagnosis {
                 time(self.worst_step_us)
             );
         }
-        if self.start_up_steps > 0 {
-            let first = if self.start_up_steps == 1 {
-                "step".into()
-            } else {
-                format!("{} steps", self.start_up_steps)
+        if self.start_up_us > 0.0 {
+            let first = match self.start_up_steps {
+                0 => "it".into(),
+                1 => "the first step".into(),
+                count => format!("the first {count} steps"),
             };
             verdict += &format!(
-                " Start-up is left out: the first {first} took {}.",
+                " Start-up is left out: {first} took {}.",
                 time(self.start_up_us)
             );
         }
@@ -130,6 +130,12 @@ impl Diagnosis {
             verdict += &format!(
                 " Events that were not valid JSON were skipped: {}.",
                 self.skipped_events
+            );
+        }
+        if self.dropped_records > 0 {
+            verdict += &format!(
+                " CUPTI dropped {} records, so the GPU may look idle where it was not.",
+                self.dropped_records
             );
         }
         verdict.extend(self.lacks.map(|lack| format!(" {lack}")));
@@ -198,7 +204,17 @@ impl Diagnosis {
                 .iter()
                 .map(|frame| format!(". It is inside {}", function(frame))),
         );
-        words + "."
+        let at = if evidence.things == Things::Pauses {
+            "The call that ends it is at"
+        } else {
+            "Most of it is at"
+        };
+        // Last, and with no full stop, since it ends with the program's own text.
+        words
+            + &evidence
+                .line
+                .as_ref()
+                .map_or(".".into(), |line| format!(". {at} {line}"))
     }
 
     fn copies(&self) -> Table {
@@ -258,6 +274,13 @@ pub fn text(diagnosis: &Diagnosis, book: Option<&str>) -> String {
             text += &format!("{}\n", one.headline(rank, finding));
             text += &paragraph(&one.evidence(finding), "   ");
             text += &paragraph(finding.remedy, "   ");
+            text.extend(
+                finding
+                    .code
+                    .iter()
+                    .flat_map(|code| code.lines())
+                    .map(|line| format!("       {line}").trim_end().to_owned() + "\n"),
+            );
             text.extend(book.map(|book| format!("   {book}{}\n", finding.chapter)));
             text += "\n";
         }
@@ -299,11 +322,12 @@ pub fn sections(diagnosis: &Diagnosis, book: Option<&str>) -> String {
         }
         for (rank, finding) in (1..).zip(&one.findings) {
             body += &format!(
-                "<h3>{}</h3><p>{}</p><p>{}{}</p>",
+                "<h3>{}</h3><p>{}</p><p>{}{}</p>{}",
                 escape(&one.headline(rank, finding)),
                 escape(&one.evidence(finding)),
                 html::prose(finding.remedy),
                 html::book_link(book, finding.chapter, "Read why"),
+                finding.code.as_deref().map_or(String::new(), html::preformatted),
             );
         }
         body.extend((!one.copies.is_empty()).then(|| html::table(&one.copies())));

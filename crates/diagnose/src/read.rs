@@ -82,6 +82,10 @@ fn fields(
                 };
                 gpus.map(|gpus| collector.trace.gpus.extend(named(gpus))).is_ok()
             }
+            Ok("inflight") => json
+                .parse()?
+                .map(|about| collector.trace.recorder = Some(about))
+                .is_ok(),
             Ok(_) => json.parse::<IgnoredAny>()?.is_ok(),
             Err(_) => false,
         };

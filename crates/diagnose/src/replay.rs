@@ -16,6 +16,8 @@ const LATENCY: f64 = 8.0;
 const IN_A_GRAPH: f64 = 0.4;
 /// What the profiler adds to the host's time for an operator, a Python function and a CUDA call.
 const PROFILING: [f64; 3] = [2.0, 0.5, 6.0];
+/// What the agent adds for a CUDA call.
+const RECORDING: f64 = 2.0;
 const MOST_PROFILING: f64 = 0.6;
 
 /// The pace at which the host gets from one call to the next.
@@ -40,8 +42,12 @@ impl Host {
         }
         // Any more are in some long loop of Python's, and not between launches.
         counts[1] = counts[1].min(10.0 * counts[0]);
-        let cost: f64 =
-            counts.iter().zip(PROFILING).map(|(count, each)| count * each).sum();
+        let each = if program.trace.recorder.is_some() {
+            [0.0, 0.0, RECORDING]
+        } else {
+            PROFILING
+        };
+        let cost: f64 = counts.iter().zip(each).map(|(count, each)| count * each).sum();
         let launching = run(program, &Change::default(), Self::Traced).1;
         Self::Untraced((cost / launching.max(1.0)).min(MOST_PROFILING))
     }
@@ -63,6 +69,10 @@ pub struct Change {
 }
 
 impl Change {
+    pub fn without(activities: &[Activity]) -> Self {
+        Self { activities: activities.into(), ..Self::default() }
+    }
+
     pub fn removes(&self, job: usize) -> bool {
         self.copies.get(job) == Some(&true)
     }

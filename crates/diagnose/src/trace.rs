@@ -1,6 +1,6 @@
 //! The little of a profiler's trace that a diagnosis needs. Times are in microseconds.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 #[derive(Default)]
@@ -15,6 +15,38 @@ pub struct Trace {
     pub skipped: u64,
     /// For each thread, its events: operators, Python functions and CUDA calls, kept or not.
     pub events: BTreeMap<u32, [u64; 3]>,
+    /// `None` if `torch.profiler` wrote it, and then it has no lines.
+    pub recorder: Option<Recorder>,
+    pub lines: Vec<Line>,
+}
+
+/// What `inflight diagnose -- COMMAND` says of its recording.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Recorder {
+    pub framework: Framework,
+    /// The time before the first step.
+    pub start_up_us: f64,
+    pub dropped: u64,
+    pub is_full: bool,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Framework {
+    #[default]
+    PyTorch,
+    CuPy,
+    Jax,
+    Rust,
+    #[serde(other)]
+    Cuda,
+}
+
+/// Where the program was, when a call or a scope began.
+pub struct Line {
+    pub time: f64,
+    pub name: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -105,6 +137,22 @@ impl Activity {
 impl Trace {
     pub fn name(&self, index: u32) -> &str {
         &self.names[index as usize]
+    }
+
+    /// Of the call or scope that began at this time.
+    fn line_at(&self, time: f64) -> Option<u32> {
+        let next = self.lines.get(self.lines.partition_point(|line| line.time < time));
+        next.filter(|line| line.time == time).map(|line| line.name)
+    }
+
+    /// Each is the start of a call or a scope, with a length to put down to its line.
+    pub fn busiest_line(&self, all: impl Iterator<Item = (f64, f64)>) -> Option<u32> {
+        let mut totals = BTreeMap::new();
+        for (line, us) in all.filter_map(|(start, us)| Some((self.line_at(start)?, us)))
+        {
+            *totals.entry(line).or_insert(0.0) += us;
+        }
+        Some(totals.into_iter().max_by(|a, b| f64::total_cmp(&a.1, &b.1))?.0)
     }
 
     pub fn marks_steps(&self) -> bool {

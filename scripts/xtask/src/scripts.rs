@@ -12,8 +12,12 @@ pub const FOLDER: &str = "scripts/peers";
 pub const REMEDIES: &str = "remedies";
 pub const CHECK: &str = "check";
 /// The recording's own scripts, and the code that they measure. `record.py` has the same list.
-pub const CHECK_FOLDERS: [&str; 3] =
-    ["crates/agent/src", "crates/races/src", "scripts/check"];
+pub const CHECK_FOLDERS: [&str; 4] = [
+    "crates/agent/src",
+    "crates/races/src",
+    "crates/diagnose/snippets",
+    "scripts/check",
+];
 pub const NAMES: [&str; 4] = [PEER, TRACES, REMEDIES, CHECK];
 
 /// The script that writes `NAME.json`.

@@ -6,6 +6,9 @@ mod copies;
 mod graphs;
 mod host_functions;
 mod order;
+mod subscription;
+
+pub use subscription::subscribe;
 
 use crate::calls::{Call, Kind};
 use crate::fields::Fields;

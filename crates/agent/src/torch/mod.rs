@@ -4,16 +4,18 @@
 //! offsets here are those of PyTorch's headers from 2.4 to 2.16. Each use checks them against what
 //! PyTorch's own functions say, and a kernel of an operator that fails is read like any other.
 
+pub mod callbacks;
 pub mod switch;
 
 use crate::fields::Fields;
-use crate::libc::{self, Library};
+use crate::libc;
 use crate::origin::{self, Operator, Source, is_indexed};
 use crate::state::{self, Inside};
+use callbacks::{Callback, Callbacks, OPERATORS};
 use inflight_races::log::Tally;
 use inflight_races::{Mode, Region, Stream, Work};
 use std::cell::RefCell;
-use std::ffi::c_char;
+
 use std::sync::OnceLock;
 
 /// In words: an `IValue`, and how far `RecordFunction::outputs_` lies after its `inputs_`.
@@ -36,7 +38,7 @@ struct Torch {
     inputs: usize,
     /// That of a plain `TensorImpl`. Sparse and nested tensors have others.
     vtable: usize,
-    name: unsafe extern "C" fn(Fields) -> *const c_char,
+    callbacks: Callbacks,
     counts: [unsafe extern "C" fn(Fields) -> usize; 2],
     is_list: [unsafe extern "C" fn(Fields) -> bool; 2],
     dimensions: Getter<usize>,
@@ -48,41 +50,24 @@ struct Torch {
 
 static TORCH: OnceLock<Option<Torch>> = OnceLock::new();
 
-/// `at::RecordFunctionCallback`. Its `start` returns a `unique_ptr` through a hidden first argument.
-#[repr(C)]
-struct Callback {
-    start: extern "C" fn(&mut usize, Fields) -> &mut usize,
-    end: extern "C" fn(Fields, usize),
-    sampling: f64,
-    scopes: [bool; 10],
-    /// Inputs, outputs and identifiers.
-    needs: [bool; 3],
-}
-
 /// Does nothing until PyTorch is loaded, and nothing after the first time that it is.
 pub fn attach() {
-    let is_due = TORCH.get().is_none() && libc::is_loaded(c"libtorch_cpu.so");
-    let Some(library) = is_due.then(|| Library::loaded(c"libtorch_cpu.so")).flatten()
-    else {
+    let Some(library) = TORCH.get().is_none().then(callbacks::library).flatten() else {
         return;
     };
     // SAFETY: the types are those of PyTorch's headers, with `this` as a first argument.
     let find = || unsafe {
-        let calls = (
-            library.function::<extern "C" fn(Callback) -> u64>(
-                c"_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE",
-            )?,
-            [
-                library.function(c"_ZN2at15disableCallbackEm")?,
-                library.function(c"_ZN2at16reenableCallbackEm")?,
-            ],
-        );
+        let setters = [
+            library.function(c"_ZN2at15disableCallbackEm")?,
+            library.function(c"_ZN2at16reenableCallbackEm")?,
+        ];
+        let callbacks = Callbacks::find()?;
         let torch = Torch {
             inputs: library
                 .address(c"_ZN3c1013get_backtraceB5cxx11Emmb")
                 .map_or(23, |_| 26),
             vtable: library.address(c"_ZTVN3c1010TensorImplE")? + 16,
-            name: library.function(c"_ZNK2at14RecordFunction4nameEv")?,
+            callbacks,
             counts: [
                 library.function(c"_ZNK2at14RecordFunction10num_inputsEv")?,
                 library.function(c"_ZNK2at14RecordFunction11num_outputsEv")?,
@@ -97,7 +82,7 @@ pub fn attach() {
             offset: library.function(c"aoti_torch_get_storage_offset")?,
             dtype: library.function(c"aoti_torch_get_dtype")?,
         };
-        Some((torch, calls))
+        Some((torch, (callbacks.add, setters)))
     };
     let (torch, calls) = find().unzip();
     if TORCH.set(torch).is_err() {
@@ -106,13 +91,7 @@ pub fn attach() {
     let Some((add, setters)) = calls else {
         return state::with(|agent| agent.tally(Tally::UnreadOperators));
     };
-    // The first scope is that of operators.
-    let scopes = std::array::from_fn(|scope| scope == 0);
-    let needs = [true, true, false];
-    switch::install(
-        add(Callback { start, end, sampling: 1.0, scopes, needs }),
-        setters,
-    );
+    switch::install(add(Callback::new(OPERATORS, start, end, true)), setters);
 }
 
 impl Torch {
@@ -249,7 +228,7 @@ extern "C" fn start(no_context: &mut usize, record: Fields) -> &mut usize {
         return no_context;
     };
     // SAFETY: PyTorch has given a `RecordFunction`, and its name lasts until `end`.
-    let name = str::from_utf8(unsafe { libc::bytes((torch.name)(record)) })
+    let name = str::from_utf8(unsafe { libc::bytes((torch.callbacks.name)(record)) })
         .unwrap_or_default();
     // Any other operator may touch only a part of its tensors.
     if name.starts_with("aten::") || name.starts_with("c10d::") {

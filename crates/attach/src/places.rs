@@ -85,9 +85,18 @@ impl Place {
         Self { file, line, function, is_library }
     }
 
+    /// The innermost that is the user's own, or else the innermost.
+    pub fn own(stack: &[Self]) -> Option<Self> {
+        stack.iter().find(|place| !place.is_library).or(stack.first()).cloned()
+    }
+
     pub fn is_rust(&self) -> bool {
         self.file.ends_with(".rs") || self.function.contains("cudarc::")
     }
+}
+
+pub fn demangled(name: &str) -> String {
+    addr2line::demangle_auto(name.into(), None).into()
 }
 
 #[derive(Default)]
@@ -131,9 +140,7 @@ impl Places {
             .or_insert_with(|| addr2line::Loader::new(binary).ok())
             .as_ref();
         let symbol = loader.and_then(|loader| loader.find_symbol(address));
-        let symbol = symbol.map_or(format!("{address:#x}"), |name| {
-            addr2line::demangle_auto(name.into(), None).into()
-        });
+        let symbol = symbol.map_or(format!("{address:#x}"), demangled);
         let (mut places, mut frames) =
             (Vec::new(), loader.and_then(|loader| loader.find_frames(address).ok()));
         while let Some(frame) = frames.as_mut().and_then(|frames| frames.next().ok()?) {

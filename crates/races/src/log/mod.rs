@@ -5,14 +5,16 @@
 //! The length is written last. Both ends are one build, so the format is no promise.
 
 use crate::order::StreamName;
-use std::fmt::Display;
+use std::fmt::{Display, Write};
 use std::str::FromStr;
 
 /// The variables that tell the agent where to write, and which CUPTI to use.
-pub const FOLDER_VARIABLE: &str = "INFLIGHT_CHECK_FOLDER";
-pub const CUPTI_VARIABLE: &str = "INFLIGHT_CHECK_CUPTI";
+pub const FOLDER_VARIABLE: &str = "INFLIGHT_AGENT_FOLDER";
+pub const CUPTI_VARIABLE: &str = "INFLIGHT_AGENT_CUPTI";
 /// The agent makes this file when it is loaded into any process.
 pub const LOADED: &str = "loaded";
+/// And this one if it cannot write its own.
+pub const UNWRITABLE: &str = "unwritable";
 pub const EXTENSION: &str = "log";
 pub const FILE_BYTES: usize = 8 << 20;
 pub const HEADER_BYTES: usize = 16;
@@ -29,6 +31,8 @@ macro_rules! numbered {
         }
     };
 }
+
+pub mod trace;
 
 numbered! {
     /// What the agent counts. All but the first three are things that it could not follow.
@@ -134,12 +138,17 @@ struct Writer(String);
 
 impl Writer {
     fn put(&mut self, field: impl Display) -> &mut Self {
-        self.0 += &field.to_string().replace('\0', " ");
+        let start = self.0.len();
+        let _ = write!(self.0, "{field}");
+        if self.0[start..].contains('\0') {
+            let clean = self.0.split_off(start).replace('\0', " ");
+            self.0 += &clean;
+        }
         self.0.push('\0');
         self
     }
 
-    fn stack(&mut self, frames: &[Frame]) {
+    fn stack(&mut self, frames: &[Frame]) -> &mut Self {
         self.put(frames.len());
         for frame in frames {
             match frame {
@@ -151,6 +160,7 @@ impl Writer {
                 }
             };
         }
+        self
     }
 
     fn side(&mut self, side: &Side) {
@@ -167,7 +177,7 @@ impl Writer {
         };
         self.stack(&side.stack);
         self.put(side.is_other_thread).put(side.captured.is_some());
-        side.captured.iter().for_each(|frames| self.stack(frames));
+        side.captured.iter().for_each(|frames| _ = self.stack(frames));
     }
 }
 

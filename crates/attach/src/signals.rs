@@ -1,4 +1,4 @@
-//! Outlasts the signals that stop the command, so that its races are still reported, and passes on
+//! Outlasts the signals that stop the command, so that it is still reported on, and passes on
 //! those that were sent to this process alone.
 
 use libc::{SIG_IGN, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int};
@@ -20,6 +20,13 @@ pub struct Forwarder {
     /// signal says whether it did, but then this idle member of the group dies of it.
     witness: Option<Child>,
     has_lent_terminal: bool,
+}
+
+pub fn terminate(process: u32) {
+    if let Ok(id @ 1..) = c_int::try_from(process) {
+        // SAFETY: it goes to one process.
+        unsafe { libc::kill(id, SIGTERM) };
+    }
 }
 
 fn witness() -> Option<Child> {

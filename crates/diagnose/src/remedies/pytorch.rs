@@ -1,0 +1,134 @@
+//! PyTorch's remedies. Where one fix does not suit every case, the evidence picks.
+
+use super::Remedy;
+use crate::causes::Suspect::{self, *};
+use crate::evidence::Evidence;
+use crate::trace::Direction::Upload;
+
+const SNIPPETS: &str = include_str!("../../snippets/pytorch.py");
+
+/// The body of that function.
+fn snippet(name: &str) -> Option<String> {
+    let lines =
+        SNIPPETS.lines().skip_while(|line| !line.starts_with(&format!("def {name}(")));
+    let body = lines
+        .skip(1)
+        .map_while(|line| line.strip_prefix("    ").or(line.is_empty().then_some("")));
+    Some(Vec::from_iter(body).join("\n").trim_end().to_owned())
+        .filter(|code| !code.is_empty())
+}
+
+pub fn of(suspect: Suspect, evidence: &Evidence) -> Remedy {
+    let is_in = |words: &[&str]| {
+        let mut places =
+            evidence.operator.iter().chain(&evidence.python).chain(&evidence.line);
+        places.any(|place| words.iter().any(|word| place.contains(word)))
+    };
+    let is_tiny =
+        evidence.bytes.is_some_and(|bytes| bytes <= 1024 * evidence.count as u64);
+    let (words, name) = match suspect {
+        Loading if is_in(&["SingleProcess"]) => (
+            "The DataLoader has no workers, so each batch is made inside the step. Set `num_workers`, with `pin_memory=True`.",
+            Some("workers"),
+        ),
+        Loading => (
+            "Raise `num_workers`, with `pin_memory=True`, or make each batch cheaper: keep images as `uint8`, and convert and augment them on the GPU.",
+            Some("workers"),
+        ),
+        Pinning => (
+            "Pin ahead. A DataLoader does that on another thread only if it has workers as well as `pin_memory=True`. Or refill a pinned buffer that you keep, after waiting for an event recorded behind its last upload.",
+            Some("refill"),
+        ),
+        Pageable(Upload) if is_tiny => (
+            "These uploads are a few numbers each, such as `torch.tensor([0.5], device=...)`, and the host waits for every one. Make a constant once, outside the loop, or use a plain Python number.",
+            Some("constant"),
+        ),
+        Pageable(Upload) => (
+            "Pin the data ahead, with the DataLoader's `pin_memory=True`. Upload each batch a step early, on a side stream with `non_blocking=True`. Before you use it, call `main.wait_stream(side)` and `batch.record_stream(main)`.",
+            Some("prefetch"),
+        ),
+        Pageable(_) => (
+            "Download less often. Or call `side.wait_stream(main)`, copy into pinned buffers on that stream with `non_blocking=True`, and call `record_stream(side)` on each source. Wait for an event behind the copies before you read them, or change their sources.",
+            Some("download"),
+        ),
+        Scalars
+            if is_in(&[
+                "aten::index",
+                "aten::nonzero",
+                "aten::masked_select",
+                "aten::where",
+                "aten::_unique",
+            ]) =>
+        {
+            (
+                "The size of this result depends on the data, so the host must read it back. Keep the shape fixed: in place of `y[keep]`, multiply by the mask or use `torch.where(keep, y, 0)`.",
+                Some("mask"),
+            )
+        }
+        Scalars => (
+            "Keep running totals on the GPU, and call `.item()` once in many steps. An `if` on a tensor, and printing one, read it back too.",
+            Some("total"),
+        ),
+        ManySmall => (
+            "Pack them into one with `torch.cat`, copy that, and split it on the other side. If a download has `non_blocking=True`, wait for it before you read it.",
+            Some("pack"),
+        ),
+        Exposed => (
+            "Make them with `non_blocking=True` on a side stream, while other kernels run. Order the two streams both ways with `wait_stream`, and call `record_stream` on each tensor that the other stream uses. The host must wait for a copy's event before it refills a source or reads a target. If the copies outlast the kernels beside them, send less.",
+            Some("prefetch"),
+        ),
+        Pauses if is_in(&["serialization.py", "save"]) => (
+            "Save less often. Or copy the state to the CPU, and write that copy from another thread.",
+            Some("save"),
+        ),
+        Pauses if is_in(&["function collect", "gc.collect"]) => (
+            "Call `gc.collect()` less often, or call `gc.freeze()` once the model is built.",
+            Some("freeze"),
+        ),
+        Pauses => (
+            "Move this work out of the step: do it once beforehand, in a DataLoader's workers, or on the GPU. If it must stay, queue the step's kernels first, and read nothing back until it is done.",
+            Some("meanwhile"),
+        ),
+        Launches => (
+            "Replay the step as a CUDA graph, with `torch.compile(mode=\"reduce-overhead\")` or `torch.cuda.graph`, or use larger batches. A graph cannot hold a readback or a pageable copy, so take those out first.",
+            Some("graph"),
+        ),
+        Waits => (
+            "Take the `synchronize()` out. A stream keeps its own work in order, and `wait_stream` orders two. Keep a wait only before the CPU reads a `non_blocking` download, or refills a pinned source.",
+            Some("order"),
+        ),
+        Allocating => (
+            "Do not call `torch.cuda.empty_cache()` in the loop. If shapes vary from step to step, pad them to a few sizes, or set `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`.",
+            Some("pad"),
+        ),
+        Starting => (
+            "This is paid once, so record later steps. If compiling comes back in every step, run with `TORCH_LOGS=recompiles` to see why.",
+            None,
+        ),
+        Collectives => (
+            "Communicate less often, with `no_sync()` over several batches, or send less, as `bfloat16`. A collective also lasts until the slowest rank joins it, so diagnose the other ranks too.",
+            Some("accumulate"),
+        ),
+    };
+    Remedy { words, code: name.and_then(snippet) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_snippet_is_shown_by_some_remedy_and_each_that_is_named_is_there() {
+        let named = include_str!("pytorch.rs")
+            .lines()
+            .filter_map(|line| line.trim().strip_prefix("Some(\"")?.split('"').next());
+        let defined = SNIPPETS
+            .lines()
+            .filter_map(|line| line.strip_prefix("def ")?.split('(').next());
+        assert_eq!(std::collections::BTreeSet::from_iter(named), defined.collect());
+        assert_eq!(snippet("freeze").unwrap().lines().count(), 2);
+        assert!(snippet("save").unwrap().ends_with(
+            "    torch.save(state, path)\n\nthreading.Thread(target=write).start()"
+        ));
+    }
+}

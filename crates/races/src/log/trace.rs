@@ -1,0 +1,170 @@
+//! What the agent leaves for `inflight diagnose`: a file of events for each process. Each is its
+//! length and its fields. Times are nanoseconds on CUPTI's clock.
+
+use super::{Frame, Framework, Reader, Writer};
+use std::io::{self, Read};
+
+/// It holds the seconds to skip and the seconds to record, and makes the agent trace and not check.
+pub const WINDOW_VARIABLE: &str = "INFLIGHT_AGENT_WINDOW";
+pub const EXTENSION: &str = "events";
+/// The agent makes a file with this ending if a recording ends while its process runs on.
+pub const CLOSED: &str = "closed";
+pub const MOST_EVENTS: u64 = 2_000_000;
+
+numbered! {
+    WorkKind {
+        Kernel,
+        Memset,
+        PageableUpload,
+        PinnedUpload,
+        PageableDownload,
+        PinnedDownload,
+        OtherCopy,
+    }
+}
+
+numbered! {
+    HostKind {
+        Call,
+        Operator,
+        /// PyTorch's `record_function`.
+        Annotation,
+        Nvtx,
+    }
+}
+
+/// A stretch of a thread's time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Host {
+    pub kind: HostKind,
+    pub name: u32,
+    pub start: u64,
+    pub end: u64,
+    pub thread: u32,
+    /// That of the work that it queued.
+    pub correlation: u32,
+    /// 0 if none was taken.
+    pub stack: u64,
+    /// For a copy's call, the CPU time of its thread since that thread's last copy.
+    pub busy: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Work {
+    pub kind: WorkKind,
+    /// A kernel's.
+    pub name: u32,
+    pub start: u64,
+    pub end: u64,
+    pub device: u32,
+    pub stream: u32,
+    pub correlation: u32,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    Host(Host),
+    Work(Work),
+    /// They are numbered in the order in which they come.
+    Name(String),
+    Stack(u64, Vec<Frame>),
+    Gpu(u32, String),
+    Framework(Framework),
+    /// CUPTI had no room for so many records.
+    Dropped(u64),
+    /// The recording has ended at `MOST_EVENTS`.
+    Full,
+    Failure(String),
+}
+
+impl Event {
+    pub fn append_to(&self, bytes: &mut Vec<u8>) {
+        let mut writer = Writer::default();
+        let out = &mut writer;
+        match self {
+            Self::Host(host) => {
+                out.put('h')
+                    .put(host.kind as usize)
+                    .put(host.name)
+                    .put(host.start)
+                    .put(host.end);
+                out.put(host.thread)
+                    .put(host.correlation)
+                    .put(host.stack)
+                    .put(host.busy)
+            }
+            Self::Work(work) => {
+                out.put('w')
+                    .put(work.kind as usize)
+                    .put(work.name)
+                    .put(work.start)
+                    .put(work.end);
+                out.put(work.device)
+                    .put(work.stream)
+                    .put(work.correlation)
+                    .put(work.bytes)
+            }
+            Self::Name(name) => out.put('n').put(name),
+            Self::Stack(id, frames) => out.put('s').put(id).stack(frames),
+            Self::Gpu(device, name) => out.put('g').put(device).put(name),
+            Self::Framework(framework) => out.put('k').put(*framework as usize),
+            Self::Dropped(count) => out.put('d').put(count),
+            Self::Full => out.put('u'),
+            Self::Failure(why) => out.put('f').put(why),
+        };
+        bytes.extend((writer.0.len() as u32).to_ne_bytes());
+        bytes.extend(writer.0.bytes());
+    }
+
+    /// `None` at the end, which a kill may have put within an event.
+    pub fn read(file: &mut impl Read) -> io::Result<Option<Self>> {
+        let (mut length, mut fields) = ([0; 4], Vec::new());
+        let read = file.read_exact(&mut length).and_then(|()| {
+            fields.resize(u32::from_ne_bytes(length) as usize, 0);
+            file.read_exact(&mut fields)
+        });
+        if read
+            .as_ref()
+            .is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof)
+        {
+            return Ok(None);
+        }
+        read?;
+        let event =
+            Self::decode(&mut Reader(String::from_utf8_lossy(&fields).split('\0')));
+        Ok(Some(event.ok_or(io::ErrorKind::InvalidData)?))
+    }
+
+    fn decode(reader: &mut Reader) -> Option<Self> {
+        Some(match reader.take()? {
+            'h' => Self::Host(Host {
+                kind: reader.one_of(HostKind::ALL)?,
+                name: reader.take()?,
+                start: reader.take()?,
+                end: reader.take()?,
+                thread: reader.take()?,
+                correlation: reader.take()?,
+                stack: reader.take()?,
+                busy: reader.take()?,
+            }),
+            'w' => Self::Work(Work {
+                kind: reader.one_of(WorkKind::ALL)?,
+                name: reader.take()?,
+                start: reader.take()?,
+                end: reader.take()?,
+                device: reader.take()?,
+                stream: reader.take()?,
+                correlation: reader.take()?,
+                bytes: reader.take()?,
+            }),
+            'n' => Self::Name(reader.take()?),
+            's' => Self::Stack(reader.take()?, reader.stack()?),
+            'g' => Self::Gpu(reader.take()?, reader.take()?),
+            'k' => Self::Framework(reader.one_of(Framework::ALL)?),
+            'd' => Self::Dropped(reader.take()?),
+            'u' => Self::Full,
+            _ => Self::Failure(reader.take()?),
+        })
+    }
+}

@@ -1,0 +1,193 @@
+//! Writes a process's events as Chrome's trace format, with the names that `torch.profiler` uses.
+
+use crate::process::Process;
+use crate::steps;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use inflight_attach::{Place, Places, demangled};
+use inflight_races::log::Framework;
+use inflight_races::log::trace::{HostKind, WorkKind};
+use serde::Serialize;
+use serde_json::json;
+use std::collections::{BTreeSet, HashMap};
+use std::io::{self, BufWriter, Write};
+
+const LONGEST_KERNEL_NAME: usize = 200;
+/// In nanoseconds. A launch that comes sooner after the last line is given none, to keep the file small.
+const BETWEEN_LINES: u64 = 100_000;
+/// The agent numbers threads from 1.
+const STEPS_THREAD: u32 = 0;
+
+#[derive(Serialize)]
+struct Event<'a> {
+    ph: &'static str,
+    cat: &'static str,
+    name: &'a str,
+    pid: u32,
+    tid: u32,
+    ts: f64,
+    dur: f64,
+    args: Arguments<'a>,
+}
+
+#[derive(Default, Serialize)]
+struct Arguments<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    correlation: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<&'a str>,
+}
+
+/// As `train.py:12 in main: loss.item()`.
+fn line(stack: &[Place], places: &mut Places) -> Option<String> {
+    let place = Place::own(stack)?;
+    Some(
+        places
+            .source(&place)
+            .map_or(place.to_string(), |source| format!("{place}: {source}")),
+    )
+}
+
+fn category_and_name(kind: WorkKind) -> (&'static str, Option<&'static str>) {
+    let copy = |name| ("gpu_memcpy", Some(name));
+    match kind {
+        WorkKind::Kernel => ("kernel", None),
+        WorkKind::Memset => ("gpu_memset", Some("Memset")),
+        WorkKind::PageableUpload => copy("Memcpy HtoD (Pageable -> Device)"),
+        WorkKind::PinnedUpload => copy("Memcpy HtoD (Pinned -> Device)"),
+        WorkKind::PageableDownload => copy("Memcpy DtoH (Device -> Pageable)"),
+        WorkKind::PinnedDownload => copy("Memcpy DtoH (Device -> Pinned)"),
+        WorkKind::OtherCopy => copy("Memcpy DtoD (Device -> Device)"),
+    }
+}
+
+impl Process {
+    /// Compressed with gzip. `is_from_start` is whether the recording began when CUDA did.
+    pub fn write(&self, file: impl Write, is_from_start: bool) -> io::Result<()> {
+        let (mut places, mut is_rust) = (Places::default(), false);
+        let lines: HashMap<u64, String> =
+            HashMap::from_iter(self.stacks.iter().filter_map(|(id, frames)| {
+                let stack = places.of(frames);
+                is_rust |= stack.iter().any(Place::is_rust);
+                Some((*id, line(&stack, &mut places)?))
+            }));
+        let framework = match self.framework.unwrap_or(Framework::Native) {
+            Framework::PyTorch => "pytorch",
+            Framework::CuPy => "cupy",
+            Framework::Jax => "jax",
+            Framework::Native if is_rust => "rust",
+            Framework::Native => "cuda",
+        };
+        let firsts = self
+            .host
+            .first()
+            .map(|host| host.start)
+            .into_iter()
+            .chain(self.work.first().map(|work| work.start));
+        let (origin, steps) = (firsts.min().unwrap_or(0), steps::find(self));
+        let us = |ns: u64| ns as f64 / 1e3;
+        let start_up =
+            steps.first().filter(|_| is_from_start).map_or(0, |first| first - origin);
+
+        let mut out = BufWriter::new(GzEncoder::new(file, Compression::fast()));
+        let about = json!({"framework": framework, "start_up_us": us(start_up), "dropped": self.dropped, "is_full": self.is_full});
+        let gpus = Vec::from_iter(
+            self.gpus.iter().map(|(id, name)| json!({"id": id, "name": name})),
+        );
+        write!(
+            out,
+            "{{\"inflight\":{about},\"deviceProperties\":{},\"traceEvents\":[",
+            json!(gpus)
+        )?;
+        let mut lanes = vec![
+            ("process_name", self.id, 0, "Host".into()),
+            ("thread_name", self.id, STEPS_THREAD, "Steps".to_owned()),
+        ];
+        for (device, stream) in
+            BTreeSet::from_iter(self.work.iter().map(|work| (work.device, work.stream)))
+        {
+            lanes.push(("process_name", device, 0, format!("GPU {device}")));
+            lanes.push(("thread_name", device, stream, format!("stream {stream}")));
+        }
+        let lanes = lanes.into_iter().map(|(what, pid, tid, name)| json!({"ph": "M", "name": what, "pid": pid, "tid": tid, "args": {"name": name}}).to_string());
+        write!(out, "\n{}", Vec::from_iter(lanes).join(",\n"))?;
+
+        let mut add = |cat,
+                       name: &str,
+                       [pid, tid]: [u32; 2],
+                       [start, end]: [u64; 2],
+                       args: Arguments| {
+            let (ts, dur) =
+                (us(start.saturating_sub(origin)), us(end.saturating_sub(start)));
+            out.write_all(b",\n")?;
+            io::Result::Ok(serde_json::to_writer(
+                &mut out,
+                &Event { ph: "X", cat, name, pid, tid, ts, dur, args },
+            )?)
+        };
+        for (number, step) in steps.windows(2).enumerate() {
+            add(
+                "user_annotation",
+                &format!("ProfilerStep#{number}"),
+                [self.id, STEPS_THREAD],
+                [step[0], step[1]],
+                Arguments::default(),
+            )?;
+        }
+        let mut last_line = 0;
+        for host in &self.host {
+            let (name, is_call) = (self.name(host.name), host.kind == HostKind::Call);
+            let category = match host.kind {
+                HostKind::Call => "cuda_driver",
+                HostKind::Operator => "cpu_op",
+                HostKind::Annotation | HostKind::Nvtx => "user_annotation",
+            };
+            let is_due = !name.starts_with("cuLaunch")
+                || host.start >= last_line + BETWEEN_LINES;
+            let line = lines.get(&host.stack).filter(|_| is_due).map(String::as_str);
+            if line.is_some() && is_call {
+                last_line = host.start;
+            }
+            let arguments = Arguments {
+                correlation: is_call.then_some(host.correlation),
+                line,
+                bytes: None,
+            };
+            add(
+                category,
+                name,
+                [self.id, host.thread],
+                [host.start, host.end],
+                arguments,
+            )?;
+        }
+        let mut kernels = HashMap::new();
+        for work in &self.work {
+            let (category, name) = category_and_name(work.kind);
+            let kernel = || {
+                demangled(self.name(work.name))
+                    .chars()
+                    .take(LONGEST_KERNEL_NAME)
+                    .collect::<String>()
+            };
+            let arguments = Arguments {
+                correlation: Some(work.correlation),
+                bytes: name.and(Some(work.bytes)),
+                line: None,
+            };
+            let name =
+                name.unwrap_or_else(|| kernels.entry(work.name).or_insert_with(kernel));
+            add(
+                category,
+                name,
+                [work.device, work.stream],
+                [work.start, work.end],
+                arguments,
+            )?;
+        }
+        out.write_all(b"\n]}\n")?;
+        out.into_inner()?.finish().map(drop)
+    }
+}

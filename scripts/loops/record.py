@@ -1,0 +1,71 @@
+"""Times each loop with and without its fault, and traces it as docs/diagnose.md says to.
+
+Usage: record.py FOLDER [NAME...]. Then score.py reads that folder.
+"""
+
+import fcntl
+import gzip
+import json
+import multiprocessing
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from itertools import islice
+from pathlib import Path
+
+import language  # noqa: F401
+import others  # noqa: F401
+import torch
+from kit import LOOPS, Steps
+
+WARM_UPS, TIMED, AT_ONCE = 5, 10, 5
+
+
+def mean_step_us(steps: Steps) -> float:
+    ends = []
+    for count in WARM_UPS, TIMED:
+        for _ in islice(steps, count):
+            pass
+        torch.cuda.synchronize()
+        ends.append(time.perf_counter())
+    return (ends[1] - ends[0]) / TIMED * 1e6
+
+
+def record(name: str, folder: Path) -> None:
+    """Processes take turns on the GPU, and start up and write their traces side by side."""
+    loop = LOOPS[name]
+    plan = torch.profiler.schedule(wait=3, warmup=2, active=5, repeat=1)
+    torch.cuda.synchronize()
+    with open(__file__, "rb") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        fixed_us = mean_step_us(loop.kind(loop.model, True))
+        steps = loop.kind(loop.model, False)
+        times = {"causes": loop.causes, "step_us": mean_step_us(steps), "fixed_us": fixed_us}
+        with torch.profiler.profile(schedule=plan, with_stack=True) as profiler:
+            for _ in islice(steps, 10):
+                profiler.step()
+        # A loader's workers have the file open too, so closing it is not enough.
+        fcntl.flock(turn, fcntl.LOCK_UN)
+    with tempfile.TemporaryDirectory() as scratch:
+        profiler.export_chrome_trace(f"{scratch}/trace.json")
+        trace = gzip.compress(Path(scratch, "trace.json").read_bytes(), 6)
+    (folder / f"{name}.json.gz").write_bytes(trace)
+    (folder / f"{name}.times").write_text(json.dumps(times), "utf-8")
+    print(name, times, flush=True)
+
+
+def main() -> None:
+    if len(sys.argv) < 2:
+        raise SystemExit(__doc__)
+    folder, spawning = Path(sys.argv[1]), multiprocessing.get_context("spawn")
+    folder.mkdir(parents=True, exist_ok=True)
+    # Each in a new process, since a profiler that has been attached goes on slowing the host.
+    with ProcessPoolExecutor(AT_ONCE, spawning, max_tasks_per_child=1) as pool:
+        runs = {name: pool.submit(record, name, folder) for name in sys.argv[2:] or LOOPS}
+    failures = [f"{name}: {run.exception()!r}" for name, run in runs.items() if run.exception()]
+    sys.exit("\n".join(failures) or None)
+
+
+if __name__ == "__main__":
+    main()
