@@ -26,12 +26,12 @@ from harness import CODE, Arm, Recording, folder_to_fill  # noqa: E402
 
 # xtask has the same list.
 FOLDERS = ["crates/agent/src", "crates/races/src", "crates/diagnose/snippets", "scripts/check"]
-SOURCES = (file for folder in FOLDERS for file in (ROOT / folder).rglob("*"))
-CODE["check"] = [
-    ROOT / "scripts/peers/harness.py",
-    *sorted(file for file in SOURCES if file.suffix in (".py", ".rs")),
-]
-RACE_STATUS, PATIENCE_S, AT_ONCE = 3, 120, 8
+CODE["check"] = [ROOT / "scripts/peers/harness.py"]
+for source in FOLDERS:
+    CODE["check"] += sorted(
+        file for file in (ROOT / source).rglob("*") if file.suffix in (".py", ".rs")
+    )
+RACE_STATUS, PATIENCE_S, AT_ONCE = 3, 120, 14
 WORKLOADS = ["training", "decoding", "ddp", "fsdp_with_offload", "compiled_with_graphs", "jax_loop"]
 LIBRARY_EXAMPLES = ["prefetch", "wire_speed"]
 MOST_SLOWDOWN = {"training": 1.15, "decoding": 1.4}
@@ -69,7 +69,7 @@ def programs() -> Iterable[Program]:
 
 
 def run(command: Command) -> subprocess.CompletedProcess[str]:
-    settings = {**os.environ, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    settings = {**os.environ, "XLA_PYTHON_CLIENT_PREALLOCATE": "false", "OMP_NUM_THREADS": "2"}
     # Or the report would link to a served book.
     settings.pop("CARGO_MANIFEST_DIR", None)
     limited = ["timeout", "--kill-after=5", str(PATIENCE_S), *command]

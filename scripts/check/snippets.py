@@ -62,7 +62,8 @@ def run(name: str) -> list[Tensor]:
             with tempfile.NamedTemporaryFile() as file:
                 snippet(model, file.name)
                 model.weight.data.zero_()
-                threading.enumerate()[-1].join()
+                for thread in set(threading.enumerate()) - {threading.current_thread()}:
+                    thread.join()
                 use(torch.load(file.name)["weight"])
             return [before]
         case "freeze":

@@ -1,6 +1,8 @@
 """What the loops share: their register, and models with random weights."""
 
+import fcntl
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,13 +29,24 @@ class Loop:
 LOOPS: dict[str, Loop] = {}
 
 
-def loop(causes: str, *models: str) -> Callable[[Kind], Kind]:
+def loop(causes: str, model: str) -> Callable[[Kind], Kind]:
     def register(kind: Kind) -> Kind:
-        for model in models:
-            LOOPS[f"{kind.__name__}.{model}"] = Loop(kind, model, causes.split())
+        LOOPS[f"{kind.__name__}.{model}"] = Loop(kind, model, causes.split())
         return kind
 
     return register
+
+
+@contextmanager
+def turn_on_the_gpu() -> Iterator[None]:
+    """Processes take turns on the GPU, and start up and write their traces side by side."""
+    torch.cuda.synchronize()
+    with open(__file__, "rb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+        torch.cuda.synchronize()
+        # A loader's workers have the file open too, so closing it is not enough.
+        fcntl.flock(file, fcntl.LOCK_UN)
 
 
 def language_model(name: str, layers: int = 4) -> Any:
@@ -42,7 +55,7 @@ def language_model(name: str, layers: int = 4) -> Any:
     shape |= {"intermediate_size": 4096, "ffn_dim": 4096, "head_dim": 64}
     shape |= {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
     config = transformers.AutoConfig.for_model(name, **shape)
-    is_masked = name in ("bert", "electra")
+    is_masked = name == "bert"
     task = transformers.AutoModelForMaskedLM if is_masked else transformers.AutoModelForCausalLM
     with torch.device("cuda"):
         return task.from_config(config)
@@ -79,7 +92,7 @@ class Trainer:
         return loss.detach()
 
 
-def as_graph(step: Callable[[], object]) -> Callable[[], None]:
+def as_graph(step: Callable[[], object]) -> Any:
     side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):

@@ -5,7 +5,6 @@ import itertools
 import re
 import tempfile
 import zlib
-from typing import Any
 
 import torch
 from kit import VOCABULARY, Steps, Trainer, as_graph, language_model, loop, prefetched, tokens
@@ -19,14 +18,14 @@ def encode(text: str) -> list[int]:
     return [3 + zlib.crc32(piece.encode()) % (VOCABULARY - 3) for piece in pieces][:512]
 
 
-@loop("none", "llama", "gpt_neox")
+@loop("none", "llama")
 def fine_tuning(name: str, _: bool) -> Steps:
     trainer, batch = Trainer(language_model(name)), tokens(64)
     while True:
         yield trainer.step(batch)
 
 
-@loop("none", "bert", "qwen2")
+@loop("none", "bert")
 def scoring(name: str, _: bool) -> Steps:
     model, batch = language_model(name, 8).bfloat16().eval(), tokens(128)
     while True:
@@ -35,7 +34,7 @@ def scoring(name: str, _: bool) -> Steps:
         yield score
 
 
-@loop("host_work", "gpt2", "mistral")
+@loop("host_work", "gpt2")
 def tokenizes_in_the_step(name: str, is_fixed: bool) -> Steps:
     trainer, ready = Trainer(language_model(name)), torch.tensor([encode(TEXT)] * 32)
     while True:
@@ -43,7 +42,7 @@ def tokenizes_in_the_step(name: str, is_fixed: bool) -> Steps:
         yield trainer.step(batch.cuda()).item()
 
 
-class Documents(torch.utils.data.Dataset[Tensor]):
+class Documents:
     def __init__(self, *, is_encoded: bool) -> None:
         self.encoded = torch.tensor(encode(TEXT)) if is_encoded else None
 
@@ -54,14 +53,14 @@ class Documents(torch.utils.data.Dataset[Tensor]):
         return torch.tensor(encode(TEXT * 2)) if self.encoded is None else self.encoded
 
 
-@loop("slow_loader", "bert", "phi")
+@loop("slow_loader", "bert")
 def tokenizes_in_the_dataset(name: str, is_fixed: bool) -> Steps:
     trainer = Trainer(language_model(name))
     for batch in torch.utils.data.DataLoader(Documents(is_encoded=is_fixed), 32, pin_memory=True):
         yield trainer.step(batch.cuda(non_blocking=True))
 
 
-@loop("scalar_readbacks", "qwen2", "electra")
+@loop("scalar_readbacks", "qwen2")
 def logs_each_gradient(name: str, is_fixed: bool) -> Steps:
     trainer, batch = Trainer(language_model(name, 6)), tokens(24)
     while True:
@@ -71,7 +70,7 @@ def logs_each_gradient(name: str, is_fixed: bool) -> Steps:
         yield list(figures) if is_fixed else [figure.item() for figure in figures]
 
 
-@loop("allocator", "opt", "llama")
+@loop("allocator", "opt")
 def empties_the_cache(name: str, is_fixed: bool) -> Steps:
     trainer, batch = Trainer(language_model(name)), tokens()
     while True:
@@ -80,7 +79,7 @@ def empties_the_cache(name: str, is_fixed: bool) -> Steps:
             torch.cuda.empty_cache()
 
 
-@loop("needless_sync", "mistral", "gpt2")
+@loop("needless_sync", "mistral")
 def times_each_module(name: str, is_fixed: bool) -> Steps:
     model, batch = language_model(name, 8).bfloat16().eval(), tokens(16)
     for module in [] if is_fixed else model.modules():
@@ -91,7 +90,7 @@ def times_each_module(name: str, is_fixed: bool) -> Steps:
         yield None
 
 
-@loop("pageable_download", "gpt_neox", "opt")
+@loop("pageable_download", "gpt_neox")
 def gathers_logits(name: str, is_fixed: bool) -> Steps:
     model, batch = language_model(name, 8).bfloat16().eval(), tokens()
     while True:
@@ -100,7 +99,7 @@ def gathers_logits(name: str, is_fixed: bool) -> Steps:
         yield logits if is_fixed else logits.cpu()
 
 
-@loop("host_work", "phi", "bert")
+@loop("host_work", "phi")
 def collects_garbage(name: str, is_fixed: bool) -> Steps:
     trainer, batch = Trainer(language_model(name)), tokens()
     while True:
@@ -109,7 +108,7 @@ def collects_garbage(name: str, is_fixed: bool) -> Steps:
             gc.collect()
 
 
-@loop("host_work pageable_download", "llama", "electra")
+@loop("host_work pageable_download", "llama")
 def saves_the_optimizer(name: str, is_fixed: bool) -> Steps:
     trainer, batch = Trainer(language_model(name, 2)), tokens(64)
     for step in itertools.count():
@@ -120,7 +119,7 @@ def saves_the_optimizer(name: str, is_fixed: bool) -> Steps:
         yield None
 
 
-@loop("pageable_upload", "gpt2", "qwen2")
+@loop("pageable_upload", "gpt2")
 def distils_from_stored_logits(name: str, is_fixed: bool) -> Steps:
     model, batch = language_model(name), tokens(16)
     stored = torch.rand(16, 512, VOCABULARY, dtype=torch.float16)
@@ -131,7 +130,7 @@ def distils_from_stored_logits(name: str, is_fixed: bool) -> Steps:
         yield loss.backward()
 
 
-@loop("copy_not_overlapped", "llama", "mistral")
+@loop("copy_not_overlapped", "llama")
 def streams_its_layers(name: str, is_fixed: bool) -> Steps:
     model, batch = language_model(name, 8).bfloat16().eval(), tokens()
     parts = [layer.mlp for layer in model.model.layers]
@@ -151,16 +150,13 @@ def streams_its_layers(name: str, is_fixed: bool) -> Steps:
         yield None
 
 
-@loop("launch_bound", "transformer", "gru")
+@loop("launch_bound", "transformer")
 def decodes_a_token(name: str, is_fixed: bool) -> Steps:
     layer = nn.TransformerEncoderLayer(512, 8, batch_first=True, activation=nn.SiLU())
-    layers: Any = nn.TransformerEncoder(layer, 12, enable_nested_tensor=False)
-    if name == "gru":
-        layers = nn.Sequential(*(nn.GRUCell(512, 512) for _ in range(24)))
+    layers = nn.TransformerEncoder(layer, 12, enable_nested_tensor=False)
     model = nn.Sequential(nn.Embedding(VOCABULARY, 512), layers, nn.Linear(512, VOCABULARY))
-    model, text = model.cuda().bfloat16().eval(), tokens(1, 16)[0]
+    model, text = model.cuda().bfloat16().eval().requires_grad_(False), tokens(1, 16)[0]
 
-    @torch.no_grad()
     def decode() -> None:
         text.copy_(torch.cat([text[1:], model(text)[-1:].argmax(1)]))
 

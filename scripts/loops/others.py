@@ -9,7 +9,7 @@ from kit import Steps, Trainer, as_graph, image_model, images, loop, prefetched
 from torch import Tensor, nn
 
 
-@loop("none", "resnext50_32x4d", "vgg16_bn")
+@loop("none", "resnext50_32x4d")
 def training(name: str, _: bool) -> Steps:
     trainer = Trainer(image_model(name))
     for batch in prefetched(itertools.repeat(images().cpu().pin_memory())):
@@ -20,7 +20,7 @@ def mix_up(pixels: numpy.ndarray) -> numpy.ndarray:
     return numpy.clip(0.7 * pixels + 0.3 * pixels[::-1], 0, 255).astype(numpy.uint8)
 
 
-@loop("host_work", "wide_resnet50_2", "resnet34")
+@loop("host_work", "wide_resnet50_2")
 def augments_in_numpy(name: str, is_fixed: bool) -> Steps:
     trainer, pixels = Trainer(image_model(name)), numpy.ones((128, 3, 112, 112), numpy.uint8)
     while True:
@@ -28,7 +28,7 @@ def augments_in_numpy(name: str, is_fixed: bool) -> Steps:
         yield trainer.step(nn.functional.interpolate(small.float(), 224)).item()
 
 
-class Scans(torch.utils.data.Dataset[Tensor]):
+class Scans:
     def __init__(self, passes: int) -> None:
         self.passes = passes
 
@@ -41,14 +41,14 @@ class Scans(torch.utils.data.Dataset[Tensor]):
         return torch.zeros(3, 56, 56, dtype=torch.uint8)
 
 
-@loop("slow_loader", "resnet34", "vgg13")
+@loop("slow_loader", "resnet34")
 def starves_its_workers(name: str, is_fixed: bool) -> Steps:
     trainer, scans = Trainer(image_model(name)), Scans(0 if is_fixed else 8)
     for small in torch.utils.data.DataLoader(scans, 128, num_workers=2, pin_memory=True):
         yield trainer.step(nn.functional.interpolate(small.cuda(non_blocking=True).float(), 224))
 
 
-@loop("pageable_upload", "r3d_18", "mc3_18")
+@loop("pageable_upload", "r3d_18")
 def classifies_clips(name: str, is_fixed: bool) -> Steps:
     model, host = image_model(name).bfloat16().eval(), torch.rand(48, 3, 16, 112, 112)
     clips = (host.cuda() for _ in itertools.count())
@@ -58,15 +58,13 @@ def classifies_clips(name: str, is_fixed: bool) -> Steps:
         yield None
 
 
-@loop("launch_bound", "springs", "policy")
+@loop("launch_bound", "springs")
 def simulates(name: str, is_fixed: bool) -> Steps:
     state = torch.rand(256, 64, device="cuda")
-    policy = nn.Sequential(nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, 64)).cuda()
 
-    @torch.no_grad()
     def roll_out() -> None:
         for _ in range(50):
-            force = policy(state) if name == "policy" else state.roll(1, 1) - state
+            force = state.roll(1, 1) - state
             state.copy_((state + 0.01 * force.sin()).clamp(-1, 1))
 
     step = as_graph(roll_out) if is_fixed else roll_out
@@ -74,7 +72,7 @@ def simulates(name: str, is_fixed: bool) -> Steps:
         yield step()
 
 
-@loop("pinning_in_step", "resnet34", "regnet_x_1_6gf")
+@loop("pinning_in_step", "resnet34")
 def pins_each_batch(name: str, is_fixed: bool) -> Steps:
     model, host = image_model(name).bfloat16().eval(), torch.rand(256, 3, 224, 224)
     torch.set_num_threads(1)
@@ -85,7 +83,7 @@ def pins_each_batch(name: str, is_fixed: bool) -> Steps:
         yield best
 
 
-@loop("pageable_download host_work", "resnet50", "vit_b_16")
+@loop("pageable_download host_work", "resnet50")
 def averages_weights_on_the_cpu(name: str, is_fixed: bool) -> Steps:
     trainer, batch = Trainer(image_model(name)), images()
     weights = [one.detach() for one in trainer.model.parameters()]
@@ -97,9 +95,9 @@ def averages_weights_on_the_cpu(name: str, is_fixed: bool) -> Steps:
         yield None
 
 
-@loop("many_small_copies", "narrow", "wide")
+@loop("many_small_copies", "narrow")
 def sends_each_feature(name: str, is_fixed: bool) -> Steps:
-    width = 2048 if name == "narrow" else 3072
+    width = 2048
     layers = [nn.Linear(400, width), *(nn.Linear(width, width) for _ in range(6))]
     model, table = nn.Sequential(*layers).cuda(), torch.rand(400, 2048)
     columns = list(table.clone())
@@ -110,14 +108,14 @@ def sends_each_feature(name: str, is_fixed: bool) -> Steps:
         yield None
 
 
-@loop("scalar_readbacks", "conjugate_gradient", "power_method")
+@loop("scalar_readbacks", "power_method")
 def checks_convergence(name: str, is_fixed: bool) -> Steps:
-    size = 8192 if name == "power_method" else 12288
+    size = 12288
     matrix, vector = torch.rand(size, size, device="cuda"), torch.rand(size, device="cuda")
     while True:
         for _ in range(40):
             product = matrix @ vector
-            scale = product.norm() if name == "power_method" else product.dot(vector).sqrt()
+            scale = product.dot(vector).sqrt()
             vector = product / scale
             if not is_fixed and (scale < 1e-9 or scale.isnan()):
                 break
@@ -128,7 +126,7 @@ def reward(actions: list[list[float]]) -> float:
     return sum(math.sin(one) * math.exp(-abs(one)) for row in actions for one in row * 4)
 
 
-@loop("host_work", "resnet18", "shufflenet_v2_x2_0")
+@loop("host_work", "resnet18")
 def rewards_in_python(name: str, is_fixed: bool) -> Steps:
     model, frames = image_model(name).bfloat16().eval(), images(384).bfloat16()
     while True:
@@ -137,7 +135,7 @@ def rewards_in_python(name: str, is_fixed: bool) -> Steps:
         yield None if is_fixed else reward(actions)
 
 
-@loop("needless_sync", "resnet50", "regnet_y_3_2gf")
+@loop("needless_sync", "resnet50")
 def waits_after_each_layer(name: str, is_fixed: bool) -> Steps:
     model, batch = image_model(name).bfloat16().eval(), images().bfloat16()
     for module in [] if is_fixed else model.modules():

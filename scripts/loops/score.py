@@ -1,4 +1,4 @@
-"""Scores `inflight diagnose` on what record.py wrote. Usage: score.py FOLDER [NAME...]"""
+"""Scores `inflight diagnose` on what profiled.py wrote. Usage: score.py FOLDER [NAME...]"""
 
 import json
 import subprocess

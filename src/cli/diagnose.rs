@@ -2,9 +2,7 @@
 
 use super::book::BookOption;
 use super::record::{self, RecordOptions};
-use inflight_diagnose::{
-    self as diagnose, Diagnosis, FROM_NSIGHT, MOST_BYTES, TOO_LARGE, present,
-};
+use inflight_diagnose::{self as diagnose, Diagnosis, FROM_NSIGHT, TOO_LARGE, present};
 use inflight_harness::cli::console::{
     print, reading_progress, stop_cleanly_on_interrupt, warn,
 };
@@ -135,10 +133,12 @@ fn read(trace: &Path) -> Result<Diagnosis, String> {
         return Err("it is not a file. To read from a pipe, give - as the name".into());
     } else if trace.extension().and_then(|end| end.to_str()).is_some_and(is_nsight) {
         return Err(FROM_NSIGHT.into());
-    } else if facts.len() > MOST_BYTES {
+    }
+    let open = || File::open(trace).map_err(unreadable);
+    if diagnose::is_too_large(&mut BufReader::new(open()?), facts.len()) {
         return Err(TOO_LARGE.into());
     }
     let bar = reading_progress("diagnose", facts.len());
-    let file = bar.wrap_read(File::open(trace).map_err(unreadable)?);
+    let file = bar.wrap_read(open()?);
     diagnose::diagnose(BufReader::with_capacity(1 << 16, file))
 }

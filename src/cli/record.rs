@@ -62,7 +62,11 @@ pub fn run(
             Err(error) => return Ok(command::cannot_run(&command, &error)),
         };
     let mut traces = Vec::new();
-    let recorded = session.record(options.stop, |process| {
+    session.wait().map_err(|error| error.to_string())?;
+    if options.stop {
+        session.stop();
+    }
+    let recorded = session.read(|process| {
         let (path, mut bytes) = (path(folder, process.id), Vec::new());
         process
             .write(&mut bytes, window.skip == 0.0)
@@ -72,13 +76,17 @@ pub fn run(
         traces.push(path);
         Ok(())
     });
-    let outcome = recorded.and_then(|()| diagnose(&traces));
+    let outcome = recorded.and_then(|warnings| {
+        warnings
+            .iter()
+            .for_each(|warning| warn(&printable(&format!("warning: {warning}"))));
+        diagnose(&traces)
+    });
     if let Err(why) = &outcome {
         warn(&printable(&format!("error: {}.", why.trim_end_matches('.'))));
     }
-    if session.is_running() && !options.stop {
-        warn("inflight: the command runs on, and is no longer recorded.");
-    }
-    let status = session.finish().map_err(|error| error.to_string())?;
+    let status = session
+        .finish(|| warn("inflight: the command runs on, and is no longer recorded."));
+    let status = status.map_err(|error| error.to_string())?;
     Ok(if status == 0 { outcome.is_err().into() } else { status })
 }

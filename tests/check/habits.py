@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 
-from driver import N, call, cube, cuda, device, down, pinned, start, stream, sync, up
+from driver import N, call, cube, cuda, device, down, pinned, record, start, stream, sync, up
 
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
@@ -174,6 +174,19 @@ def ends_after_its_kernels():
     cube(x, device(), stream())
     cube(x, device(), stream())
     call("cuCtxSynchronize")
+
+
+def event_handle_is_reused():
+    start()
+    on, host = stream(), pinned()
+    destroyer = threading.Thread(target=call, args=("cuEventDestroy_v2", record(on)))
+    destroyer.start()
+    time.sleep(0.1)
+    up(device(), host, on)
+    sent = record(on)
+    destroyer.join()
+    call("cuEventSynchronize", sent)
+    host[0] = 1
 
 
 def only_starts():

@@ -257,6 +257,16 @@ def chunks_by_offset():
     call("cuMemsetD8Async", x + half, 0, half, b if FIXED else a)  # 2
 
 
+def one_kernel_twice_with_no_size():
+    """missing_wait"""
+    z = device()
+    cube(x, y, a, 32)  # 1
+    if FIXED:
+        join(b, a)
+    cube(y, z, b, 32)  # 2
+    call("cuCtxSynchronize")
+
+
 def chunks_by_index():
     """overwritten_in_use"""
     half = BYTES // 2

@@ -38,6 +38,7 @@ pub struct Subscriber {
     pub library: Library,
     handle: usize,
     subscribe: unsafe extern "C" fn(&mut usize, Callback, usize) -> u32,
+    unsubscribe: unsafe extern "C" fn(usize) -> u32,
     enable: unsafe extern "C" fn(u32, usize, u32, u32) -> u32,
     state: unsafe extern "C" fn(&mut u32, usize, u32, u32) -> u32,
     name: unsafe extern "C" fn(u32, u32, &mut *const c_char) -> u32,
@@ -82,6 +83,7 @@ impl Subscriber {
                 library,
                 handle: 0,
                 subscribe: library.function(c"cuptiSubscribe")?,
+                unsubscribe: library.function(c"cuptiUnsubscribe")?,
                 enable: library.function(c"cuptiEnableCallback")?,
                 state: library.function(c"cuptiGetCallbackState")?,
                 name: library.function(c"cuptiGetCallbackName")?,
@@ -105,6 +107,11 @@ impl Subscriber {
     pub fn enable(self, domain: u32, id: u32) -> bool {
         // SAFETY: it checks the subscriber and the number.
         unsafe { (self.enable)(1, self.handle, domain, id) == 0 }
+    }
+
+    pub fn unsubscribe(self) {
+        // SAFETY: it checks the subscriber.
+        unsafe { (self.unsubscribe)(self.handle) };
     }
 
     /// Those whose place in `calls` is filled.

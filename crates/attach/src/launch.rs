@@ -80,6 +80,14 @@ impl Agent {
         command.spawn().map(|child| Running { child })
     }
 
+    /// Whether that process has this library. Its number alone could be another's by now.
+    pub fn is_in(&self, process: u32) -> bool {
+        let maps = fs::read(format!("/proc/{process}/maps")).unwrap_or_default();
+        String::from_utf8_lossy(&maps).contains(
+            &*self.folder.path().file_name().unwrap_or_default().to_string_lossy(),
+        )
+    }
+
     pub fn check_writes(&self) -> Result<(), String> {
         let why = || {
             format!(

@@ -10,7 +10,6 @@ const SCALAR: u64 = 256;
 /// Below this a copy is mostly its call. So many a step are worth packing.
 const SMALL: u64 = 64 << 10;
 const MANY: usize = 32;
-pub const LAUNCH_BOUND: &str = "launch_bound";
 
 pub struct Cause {
     pub id: &'static str,
@@ -114,7 +113,7 @@ pub const CAUSES: [Cause; 13] = [
         suspect: Suspect::Collectives,
     },
     Cause {
-        id: LAUNCH_BOUND,
+        id: "launch_bound",
         title: "Kernels are shorter than their launches",
         chapter: "reading-a-trace.html#short-kernels",
         suspect: Suspect::Launches,
@@ -130,6 +129,17 @@ fn is_scalar(work: &Work) -> bool {
 }
 
 impl Cause {
+    pub fn is_on_the_host(&self) -> bool {
+        matches!(
+            self.suspect,
+            Suspect::Loading
+                | Suspect::Pinning
+                | Suspect::Allocating
+                | Suspect::Starting
+                | Suspect::Pauses
+        )
+    }
+
     /// Whether a graph could not be captured while it lasts.
     pub fn holds_the_host(&self) -> bool {
         matches!(

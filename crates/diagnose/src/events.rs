@@ -3,12 +3,14 @@
 use super::trace::*;
 use serde::Deserialize;
 use serde_json::Value;
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 
 const LONGEST_NAME: usize = 160;
 /// A shorter function of a library's can name no pause, and is not kept.
 const LONG: f64 = 500.0;
 const SLOW_POOL: f64 = 50.0;
+const MOST_KERNELS: usize = 10_000;
 const STARTING: [&str; 4] = [
     "_dynamo/convert_frame.py",
     "_inductor/compile_fx.py",
@@ -21,15 +23,19 @@ const LATEST: f64 = 1e16;
 /// Versions differ over which of these are numbers and which are text.
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "an event of torch.profiler")]
-pub struct Event {
-    ph: String,
-    cat: String,
-    name: String,
+pub struct Event<'a> {
+    #[serde(borrow)]
+    ph: Cow<'a, str>,
+    #[serde(borrow)]
+    cat: Cow<'a, str>,
+    #[serde(borrow)]
+    name: Cow<'a, str>,
     pid: Value,
     tid: Value,
     ts: Value,
     dur: Value,
-    args: Option<Arguments>,
+    /// Boxed, since an event is moved several times on its way here.
+    args: Option<Box<Arguments>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -57,10 +63,13 @@ pub struct Collector {
     pub trace: Trace,
     names: HashMap<String, u32>,
     threads: HashMap<[Value; 2], u32>,
+    last_thread: Option<([Value; 2], u32)>,
     /// Times are kept from here, where an `f64` has digits to spare.
     origin: Option<f64>,
     /// By correlation.
     sizes_of_calls: HashMap<u64, u64>,
+    /// The correlation of each kernel's first launch, by its name.
+    first_launches: HashMap<String, u64>,
 }
 
 fn number(value: &Value) -> Option<f64> {
@@ -69,7 +78,7 @@ fn number(value: &Value) -> Option<f64> {
 }
 
 impl Collector {
-    pub fn add(&mut self, event: Event) {
+    pub fn add(&mut self, event: &mut Event) {
         if let (Some(start), Some(len), "X") =
             (number(&event.ts), number(&event.dur), &*event.ph)
         {
@@ -78,13 +87,24 @@ impl Collector {
         }
     }
 
-    fn keep(&mut self, mut event: Event, time: Interval) {
+    fn keep(&mut self, event: &mut Event, time: Interval) {
         let arguments = event.args.take().unwrap_or_default();
         let correlation = arguments.correlation.as_u64();
-        event.cat.make_ascii_lowercase();
-        if let Some(kind) = kind_of(&event, &arguments) {
+        if event.cat.bytes().any(|byte| byte.is_ascii_uppercase()) {
+            event.cat.to_mut().make_ascii_lowercase();
+        }
+        if let Some(kind) = kind_of(event, &arguments) {
             let either =
                 |first, second| number(first).or(number(second)).unwrap_or(0.0) as u32;
+            let is_collective = kind == Kind::Kernel && is_collective(&event.name);
+            if let Some(id) = correlation.filter(|_| {
+                kind == Kind::Kernel && self.first_launches.len() < MOST_KERNELS
+            }) {
+                match self.first_launches.get_mut(&*event.name) {
+                    Some(first) => *first = id.min(*first),
+                    None => _ = self.first_launches.insert(event.name.to_string(), id),
+                }
+            }
             return self.trace.work.push(Work {
                 time,
                 device: either(&arguments.device, &event.pid),
@@ -92,7 +112,7 @@ impl Collector {
                 correlation,
                 kind,
                 bytes: number(&arguments.bytes).map(|bytes| bytes as u64),
-                is_collective: kind == Kind::Kernel && is_collective(&event.name),
+                is_collective,
             });
         }
         let is_call = matches!(&*event.cat, "runtime" | "cuda_runtime" | "cuda_driver");
@@ -102,22 +122,29 @@ impl Collector {
             "operator" | "cpu_op" | "user_annotation" => 0,
             _ => return,
         };
-        let activity = activity_of(&event, is_call, time.len());
+        let activity = activity_of(event, is_call, time.len());
         let size =
             number(&arguments.bytes).or(number(&arguments.size)).filter(|_| is_call);
         self.sizes_of_calls.extend(correlation.zip(size.map(|bytes| bytes as u64)));
-        let id = [event.pid, event.tid].map(|id| number(&id).map_or(id, Value::from));
-        let count = self.threads.len() as u32;
-        let thread = *self.threads.entry(id).or_insert(count);
+        let id = [&event.pid, &event.tid]
+            .map(|id| number(id).map_or_else(|| id.clone(), Value::from));
+        // A thread's events come in runs.
+        let thread = match &self.last_thread {
+            Some((last, thread)) if *last == id => *thread,
+            _ => {
+                let count = self.threads.len() as u32;
+                let thread = *self.threads.entry(id.clone()).or_insert(count);
+                self.last_thread.insert((id, thread)).1
+            }
+        };
         self.trace.events.entry(thread).or_default()[tally] += 1;
         if activity.is_none() && (!is_call || is_trivial(&event.name)) {
             return;
         }
         let excess = event.name.len().saturating_sub(LONGEST_NAME);
-        event.name.drain(..event.name.ceil_char_boundary(excess));
-        let name = self.number(event.name);
-        if let Value::String(line) = arguments.line {
-            let name = self.number(line.chars().take(3 * LONGEST_NAME).collect());
+        let name = self.number(&event.name[event.name.ceil_char_boundary(excess)..]);
+        if let Value::String(line) = &arguments.line {
+            let name = self.number(&line[..line.floor_char_boundary(4 * LONGEST_NAME)]);
             self.trace.lines.push(Line { time: time.start, name });
         }
         match activity {
@@ -128,9 +155,12 @@ impl Collector {
         }
     }
 
-    fn number(&mut self, name: String) -> u32 {
+    fn number(&mut self, name: &str) -> u32 {
         let count = self.names.len() as u32;
-        *self.names.entry(name).or_insert(count)
+        self.names
+            .get(name)
+            .copied()
+            .unwrap_or_else(|| *self.names.entry(name.into()).or_insert(count))
     }
 
     pub fn finish(self) -> Trace {
@@ -147,11 +177,37 @@ impl Collector {
             work.bytes =
                 work.correlation.and_then(|id| self.sizes_of_calls.get(&id).copied());
         }
+        add_loading(&mut trace, self.first_launches.into_values().collect());
         trace.work.sort_by(|a, b| a.time.start.total_cmp(&b.time.start));
         trace.lines.sort_by(|a, b| a.time.total_cmp(&b.time));
         trace.calls.sort_by(|a, b| a.time.start.total_cmp(&b.time.start));
         trace.scopes.sort_by(|a, b| a.time.start.total_cmp(&b.time.start));
         trace
+    }
+}
+
+/// A kernel is loaded within its first launch. If that call is long for a full queue instead, the kernel starts long after it.
+fn add_loading(trace: &mut Trace, firsts: HashSet<u64>) {
+    const LAUNCH: f64 = 5.0;
+    let starts =
+        trace.work.iter().filter_map(|work| Some((work.correlation?, work.time.start)));
+    let starts: HashMap<u64, f64> =
+        starts.filter(|(id, _)| firsts.contains(id)).collect();
+    for Call { time, thread, name, correlation } in &mut trace.calls {
+        let Some(&start) = correlation.and_then(|id| starts.get(&id)) else { continue };
+        let loading = Interval { end: time.end.min(start) - LAUNCH, ..*time };
+        if loading.len() >= 2.0 * LONG
+            && start - time.end < LONG
+            && !trace.names[*name as usize].contains("Graph")
+        {
+            trace.scopes.push(Scope {
+                time: loading,
+                thread: *thread,
+                name: *name,
+                activity: Activity::Starting,
+            });
+            time.start = loading.end;
+        }
     }
 }
 
@@ -260,13 +316,14 @@ fn activity_of(
 fn is_outside_pytorch(frame: &str) -> bool {
     let libraries =
         ["torch/", "torch\\", "contextlib.py", "threading.py", "runpy.py", "<frozen"];
-    frame.contains("): ")
-        && !libraries.iter().any(|library| {
-            frame
-                .rsplit("-packages/")
-                .next()
-                .is_some_and(|path| path.starts_with(library))
-        })
+    const PACKAGES: &str = "-packages/";
+    // Splitting costs several times what looking does.
+    let installed =
+        frame.contains(PACKAGES).then(|| frame.rsplit_once(PACKAGES)).flatten();
+    let path = installed.map_or(frame, |(_, path)| path);
+    !path.starts_with("<built-in")
+        && !libraries.iter().any(|library| path.starts_with(library))
+        && frame.contains("): ")
 }
 
 /// Most of a trace's calls, which neither queue work nor wait for it.

@@ -17,9 +17,9 @@ mod window;
 
 pub use limits::{MOST_BYTES, TOO_LARGE};
 pub use picture::CULPRIT_LANE;
-pub use read::FROM_NSIGHT;
+pub use read::{FROM_NSIGHT, is_too_large};
 
-use causes::{CAUSES, LAUNCH_BOUND};
+use causes::{CAUSES, Suspect};
 use evidence::{Copies, Evidence};
 use inflight_report::recording::Recording;
 use program::Program;
@@ -27,7 +27,7 @@ use replay::{Change, Host};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::io::BufRead;
-use trace::{Activity, Kind, Recorder, Trace};
+use trace::{Activity, Framework, Kind, Recorder, Trace};
 
 /// The shares of a step that a finding must save to be the cause, and to be listed.
 const WORTH_FIXING: f64 = 0.05;
@@ -36,6 +36,8 @@ const WORTH_NAMING: f64 = 0.01;
 const TOO_PLAIN: f64 = 0.1;
 /// A graph cannot hold a wait, so one that costs this much must go first.
 const BEFORE_A_GRAPH: f64 = 0.08;
+const FEW_WAITS: usize = 4;
+const NEARLY: f64 = 0.85;
 const NO_CAUSE: &str = "none";
 
 /// Of one GPU. `docs/diagnose.md` describes each field.
@@ -61,6 +63,8 @@ pub struct Diagnosis {
     pub other_devices: Vec<Diagnosis>,
     #[serde(skip)]
     pub figures: Recording,
+    #[serde(skip)]
+    zoomed: [Recording; 2],
     /// What the trace was recorded without.
     #[serde(skip)]
     lacks: Option<&'static str>,
@@ -178,10 +182,22 @@ fn of_device(trace: &Trace, device: u32) -> Diagnosis {
         if change.launches { untraced_step_us - untraced(change) } else { *saves_us }
     };
     found.sort_by_cached_key(|one| std::cmp::Reverse(worth(one) as u64));
+    // One wait a step is usual. It matters only through the host work that it exposes, if that has a name and saves as much.
+    if let [first, second, ..] = &found[..]
+        && matches!(first.1.suspect, Suspect::Scalars | Suspect::Waits)
+        && Evidence::of(program, &first.2).count <= FEW_WAITS * program.steady_steps()
+        && second.1.is_on_the_host()
+        && second.2.pauses != [None]
+        && second.0 >= NEARLY * first.0
+    {
+        found.swap(0, 1);
+    }
     let blocker = found.iter().position(|(saves_us, cause, _)| {
         cause.holds_the_host() && *saves_us >= BEFORE_A_GRAPH * step_us
     });
-    if let Some(blocker) = blocker.filter(|_| found[0].1.id == LAUNCH_BOUND) {
+    if let Some(blocker) =
+        blocker.filter(|_| matches!(found[0].1.suspect, Suspect::Launches))
+    {
         found[..=blocker].rotate_right(1);
     }
     let culprit =
@@ -210,6 +226,7 @@ fn of_device(trace: &Trace, device: u32) -> Diagnosis {
             &step,
             culprit.map(|(.., change)| change),
         ),
+        zoomed: picture::zoom(program, windows, culprit.map(|(.., change)| change)),
         step,
         fixed_step_us: step_us - saved,
         skipped_events: trace.skipped,
@@ -227,7 +244,10 @@ fn of_device(trace: &Trace, device: u32) -> Diagnosis {
                     remedy: remedy.words,
                     code: remedy.code,
                     evidence,
-                    chapter: cause.chapter,
+                    chapter: match recorder.framework {
+                        Framework::PyTorch => cause.chapter,
+                        _ => cause.chapter.trim_end_matches("#in-pytorch"),
+                    },
                     part_of: found[..place]
                         .iter()
                         .position(|(.., earlier)| change.is_part_of(earlier)),

@@ -8,6 +8,7 @@ use super::{Shares, steps};
 use inflight_report::recording::{
     Figure, FigureKind, HOST_LANE, Recording, Role, Span, Timeline, Unit, Value,
 };
+use inflight_report::render::units;
 use std::collections::BTreeMap;
 
 const MOST_STREAMS: usize = 6;
@@ -15,6 +16,7 @@ const MOST_STREAMS: usize = 6;
 const FINEST: f64 = 1.0 / 400.0;
 /// The longest step is drawn too, if it is so many times the median one.
 const WORTH_SHOWING: f64 = 1.25;
+pub const ZOOM: usize = 8;
 pub const CULPRIT_LANE: &str = "culprit";
 
 /// A lane, what its bars are called, and their colour.
@@ -51,13 +53,12 @@ pub fn draw(
     let mut timelines = vec![timeline(
         program,
         ("median", "The step of median length"),
-        median,
+        (median, median),
         culprit,
     )];
-    timelines.extend(
-        (worst.len() > WORTH_SHOWING * median.len())
-            .then(|| timeline(program, ("worst", "The longest step"), worst, culprit)),
-    );
+    timelines.extend((worst.len() > WORTH_SHOWING * median.len()).then(|| {
+        timeline(program, ("worst", "The longest step"), (worst, worst), culprit)
+    }));
     let value = |(index, (label, role, us)): (usize, (&str, Role, f64))| Value {
         name: format!("shares/{index}"),
         label: label.into(),
@@ -89,6 +90,51 @@ pub fn draw(
         ],
         ..Recording::default()
     }
+}
+
+/// The longest step in equal parts, and then likewise one part's length from where the GPU's longest gap ends.
+pub fn zoom(
+    program: &Program,
+    steps: &[Interval],
+    culprit: Option<&Change>,
+) -> [Recording; 2] {
+    let step = steps::longest(steps);
+    let busy = Vec::from_iter(
+        program.running(&|_| true).into_iter().filter_map(|time| time.within(step)),
+    );
+    let ends = [step.start].into_iter().chain(busy.iter().map(|time| time.end));
+    let gaps = ends.zip(&busy).map(|(start, next)| Interval { start, end: next.start });
+    let focus = steps::longest(&Vec::from_iter(gaps)).end;
+    let part = |whole: Interval, index: usize| {
+        let at = |index| whole.start + whole.len() * index as f64 / ZOOM as f64;
+        Interval { start: at(index), end: at(index + 1) }
+    };
+    let length = step.len() / ZOOM as f64;
+    let start =
+        (focus - length / (2 * ZOOM) as f64).min(step.end - length).max(step.start);
+    [step, Interval { start, end: start + length }].map(|whole| {
+        let mut parts = Recording::default();
+        for index in 0..ZOOM {
+            let (time, id) = (part(whole, index), index.to_string());
+            let [from, to] = [time.start, time.end]
+                .map(|time| units::time((time - step.start) * 1e3));
+            let drawn = timeline(
+                program,
+                ("", &format!("From {from} to {to}")),
+                (time, step),
+                culprit,
+            );
+            parts.timelines.push(Timeline { name: format!("{id}/part"), ..drawn });
+            let title = format!("Part {} of {ZOOM}", index + 1);
+            parts.figures.push(Figure {
+                id,
+                title,
+                kind: FigureKind::Timelines,
+                of: None,
+            });
+        }
+        parts
+    })
 }
 
 fn role_of(work: &Work) -> Role {
@@ -143,10 +189,11 @@ fn on_host(
     })
 }
 
+/// `step` is what is drawn. Each stream that works in `whole` gets a lane.
 fn timeline(
     program: &Program,
     (name, label): (&str, &str),
-    step: Interval,
+    (step, whole): (Interval, Interval),
     culprit: Option<&Change>,
 ) -> Timeline {
     let mut rows: Vec<(Row, Vec<Interval>)> = Vec::new();
@@ -177,7 +224,7 @@ fn timeline(
 
     let mut busy = BTreeMap::new();
     for job in &program.jobs {
-        if let Some(time) = job.work.time.within(step) {
+        if let Some(time) = job.work.time.within(whole) {
             *busy.entry(job.work.stream).or_insert(0.0) += time.len();
         }
     }

@@ -1,7 +1,9 @@
 //! A diagnosis in words, for the terminal and as a page.
 
 use super::evidence::{Copies, Things, rate};
+use super::picture::ZOOM;
 use super::{CULPRIT_LANE, Diagnosis, Finding, NO_CAUSE, Shares, WORTH_FIXING};
+use inflight_report::recording::Recording;
 use inflight_report::render::side::Side;
 use inflight_report::render::table::Table;
 use inflight_report::render::{escape, html, printable, report, svg, terminal, units};
@@ -209,12 +211,8 @@ impl Diagnosis {
         } else {
             "Most of it is at"
         };
-        // Last, and with no full stop, since it ends with the program's own text.
-        words
-            + &evidence
-                .line
-                .as_ref()
-                .map_or(".".into(), |line| format!(". {at} {line}"))
+        words.extend(evidence.line.iter().map(|line| format!(". {at} {line}")));
+        words + "."
     }
 
     fn copies(&self) -> Table {
@@ -296,6 +294,15 @@ pub fn page(diagnosis: &Diagnosis, file: &str, book: Option<&str>) -> String {
     report::document(&title, &format!("<h1>{title}</h1>{}", sections(diagnosis, book)))
 }
 
+fn charts(recording: &Recording) -> String {
+    let sides = [Side { name: "", recording, edited: false }];
+    String::from_iter(recording.figures.iter().map(|figure| {
+        let [wide, narrow] = [svg::Width::Wide, svg::Width::Narrow]
+            .map(|width| svg::inline(&sides, figure, width));
+        format!("<figure class=\"chart\">{wide}{narrow}</figure>")
+    }))
+}
+
 /// As HTML, to go under a heading.
 pub fn sections(diagnosis: &Diagnosis, book: Option<&str>) -> String {
     let mut body = String::new();
@@ -311,20 +318,26 @@ pub fn sections(diagnosis: &Diagnosis, book: Option<&str>) -> String {
             escape(&one.heading()),
             escape(&one.verdict()),
         );
-        let sides = [Side { name: "", recording: &one.figures, edited: false }];
-        for figure in &one.figures.figures {
-            let [wide, narrow] = [svg::Width::Wide, svg::Width::Narrow]
-                .map(|width| svg::inline(&sides, figure, width));
-            body += &format!("<figure class=\"chart\">{wide}{narrow}</figure>");
-        }
+        body += &charts(&one.figures);
         if one.figures.timelines[0].lanes.iter().any(|lane| lane == CULPRIT_LANE) {
             body += "<p>The lane \"culprit\" repeats the copies, waits and host work that the first fix would take out.</p>";
+        }
+        let what = [
+            format!("Zoom in {ZOOM} times on the longest step"),
+            format!("Zoom in {} times, where its longest gap ends", ZOOM * ZOOM),
+        ];
+        for (what, parts) in what.iter().zip(&one.zoomed) {
+            body += &format!(
+                "<details class=\"zoom\"><summary>{what}</summary><p>Scroll sideways for the other parts.</p>\
+         <div tabindex=\"0\" role=\"group\" aria-label=\"{what}\">{}</div></details>",
+                charts(parts)
+            );
         }
         for (rank, finding) in (1..).zip(&one.findings) {
             body += &format!(
                 "<h3>{}</h3><p>{}</p><p>{}{}</p>{}",
                 escape(&one.headline(rank, finding)),
-                escape(&one.evidence(finding)),
+                html::prose(&one.evidence(finding)),
                 html::prose(finding.remedy),
                 html::book_link(book, finding.chapter, "Read why"),
                 finding.code.as_deref().map_or(String::new(), html::preformatted),

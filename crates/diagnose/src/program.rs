@@ -253,9 +253,12 @@ impl<'a> Program<'a> {
         Interval::joined(work.map(|work| work.time))
     }
 
-    /// Whether the host was in a steady step then, or past the first of them.
+    /// Whether the host was among the steady steps then.
     pub fn is_steady(&self, time: f64) -> bool {
-        self.steps.get(self.first_steady).is_some_and(|first| time >= first.start)
+        let ends = self.steps.get(self.first_steady).zip(self.steps.last());
+        ends.is_some_and(|(first, last)| {
+            time >= first.start && (time < last.end || self.steps.len() == 1)
+        })
     }
 
     pub fn steady_steps(&self) -> usize {

@@ -1,7 +1,7 @@
 //! Reads the JSON of `torch.profiler`, an event at a time, or says why it cannot.
 
-use super::events::{Collector, Event};
-use super::limits::MOST_EVENTS;
+use super::events::Collector;
+use super::limits::{MOST_BYTES, MOST_EVENTS};
 use super::trace::Trace;
 use super::window::{CUT_SHORT, Window};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -9,7 +9,7 @@ use flate2::bufread::MultiGzDecoder;
 use ruzstd::decoding::StreamingDecoder;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use std::io::{BufRead, Read};
+use std::io::{self, BufRead, Read, Seek};
 
 const GZIP: &[u8] = b"\x1f\x8b";
 const ZSTANDARD: &[u8] = b"\x28\xb5\x2f\xfd";
@@ -28,22 +28,44 @@ struct Gpu {
     name: Option<String>,
 }
 
-// Not generic, or the parser would be compiled in each caller, at its `opt-level`.
-pub fn read(file: &mut dyn BufRead) -> Result<Trace, String> {
-    let unreadable =
-        |error: &dyn std::fmt::Display| format!("it cannot be read: {error}");
-    let head = file.fill_buf().map_err(|error| unreadable(&error))?;
-    let bytes: Box<dyn Read> = match head {
+fn unreadable(error: impl std::fmt::Display) -> String {
+    format!("it cannot be read: {error}")
+}
+
+fn unpacked<'a>(file: &'a mut dyn BufRead) -> Result<Box<dyn Read + 'a>, String> {
+    Ok(match file.fill_buf().map_err(unreadable)? {
         [] => return Err("it is empty".into()),
-        _ if NSIGHT.iter().any(|mark| head.starts_with(mark)) => {
+        head if NSIGHT.iter().any(|mark| head.starts_with(mark)) => {
             return Err(FROM_NSIGHT.into());
         }
-        _ if head.starts_with(GZIP) => Box::new(MultiGzDecoder::new(file)),
-        _ if head.starts_with(ZSTANDARD) => {
-            Box::new(StreamingDecoder::new(file).map_err(|error| unreadable(&error))?)
+        head if head.starts_with(GZIP) => Box::new(MultiGzDecoder::new(file)),
+        head if head.starts_with(ZSTANDARD) => {
+            Box::new(StreamingDecoder::new(file).map_err(unreadable)?)
         }
         _ => Box::new(file),
+    })
+}
+
+/// Unpacking is several times quicker than parsing, so a file that may be too large is only counted first.
+pub fn is_too_large(file: &mut (impl BufRead + Seek), length: u64) -> bool {
+    const SAMPLE: u64 = 8 << 20;
+    let mut count = |most| {
+        let counted = file.rewind().ok().and_then(|()| {
+            io::copy(&mut unpacked(file).ok()?.take(most), &mut io::sink()).ok()
+        });
+        counted.zip(file.stream_position().ok()).unwrap_or_default()
     };
+    let (bytes, packed) = count(SAMPLE);
+    let expected = bytes as f64 / packed as f64 * length as f64;
+    length > MOST_BYTES
+        || bytes > packed
+            && expected > MOST_BYTES as f64 / 2.0
+            && count(MOST_BYTES + 1).0 > MOST_BYTES
+}
+
+// Not generic, or the parser would be compiled in each caller, at its `opt-level`.
+pub fn read(file: &mut dyn BufRead) -> Result<Trace, String> {
+    let bytes = unpacked(file)?;
     let text = DecodeReaderBytesBuilder::new()
         .encoding(Some(encoding_rs::UTF_8))
         .bom_override(true)
@@ -117,8 +139,8 @@ fn events(
             return Ok(());
         }
         let start = json.position();
-        match json.parse::<Event>()? {
-            Ok(event) => collector.add(event),
+        match json.event(|event| collector.add(event))? {
+            Ok(()) => {}
             Err(_) => {
                 collector.trace.skipped += 1;
                 if json.seek(is_event)? {

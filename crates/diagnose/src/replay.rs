@@ -5,7 +5,7 @@
 
 use super::pauses::LONGEST_PAUSE;
 use super::program::{Job, Moment, PROMPT, Program};
-use super::trace::{Activity, Interval, Kind};
+use super::trace::{Activity, Interval, Kind, Scope};
 use std::collections::HashMap;
 
 /// From one kernel to the next on a stream that has both queued.
@@ -17,7 +17,7 @@ const IN_A_GRAPH: f64 = 0.4;
 /// What the profiler adds to the host's time for an operator, a Python function and a CUDA call.
 const PROFILING: [f64; 3] = [2.0, 0.5, 6.0];
 /// What the agent adds for a CUDA call.
-const RECORDING: f64 = 2.0;
+const RECORDING: f64 = 3.0;
 const MOST_PROFILING: f64 = 0.6;
 
 /// The pace at which the host gets from one call to the next.
@@ -215,6 +215,13 @@ fn run(program: &Program, change: &Change, host: Host) -> (Vec<Interval>, f64) {
         Host::Untraced(share) => share,
         Host::Traced => 0.0,
     };
+    let is_pools = |scope: &Scope| {
+        scope.activity == Activity::Allocating
+            && program.is_steady(scope.time.start)
+            && program.trace.name(scope.name).contains("Async")
+    };
+    let keeps_pool = change.activities.contains(&Activity::Allocating)
+        && program.trace.scopes.iter().any(is_pools);
     let turnaround = if change.launches { IN_A_GRAPH } else { TURNAROUND };
     let (mut ends, mut steps) =
         (vec![f64::NEG_INFINITY; program.jobs.len()], Steps::default());
@@ -259,6 +266,8 @@ fn run(program: &Program, change: &Change, host: Host) -> (Vec<Interval>, f64) {
                     .map_or((all_traced, all_end), |job| (program.end(job), ends[job]));
                 // A pageable upload's call returns a little before its copy ends.
                 let tail = call.time.end - traced.max(call.time.start);
+                // A pool gives its free memory back to the system at the end of a wait.
+                let tail = if keeps_pool { tail.min(PROMPT) } else { tail };
                 let called = clock.at(call.time.start);
                 clock.set(call.time.end, (replayed.max(called) + tail).max(called));
             }

@@ -102,7 +102,13 @@ pub fn shares(program: &Program, steps: &[Interval], saved: f64) -> Shares {
         let gap = Interval { start: busy_until, end: job.work.time.start };
         let queued = job.call.map_or(gap.end, |call| call.time.end);
         let waited = Interval { start: queued.max(gap.start), ..gap };
-        if (0.0..TURNAROUND).contains(&gap.len()) {
+        // A profiler slows a graph's launch, by a microsecond or so for each node.
+        let is_in_launch = job.call.is_some_and(|call| {
+            call.time.start <= gap.start
+                && gap.start < call.time.end.min(gap.end)
+                && program.trace.name(call.name).contains("GraphLaunch")
+        });
+        if (0.0..TURNAROUND).contains(&gap.len()) || is_in_launch {
             turnarounds.push(gap);
         } else if waited.len() > UNRECORDED {
             unrecorded.push(waited);

@@ -139,10 +139,10 @@ impl Trace {
         &self.names[index as usize]
     }
 
-    /// Of the call or scope that began at this time.
+    /// Of the call or scope that began at this time, or that began a step which did.
     fn line_at(&self, time: f64) -> Option<u32> {
         let next = self.lines.get(self.lines.partition_point(|line| line.time < time));
-        next.filter(|line| line.time == time).map(|line| line.name)
+        next.filter(|line| line.time < time + 0.1).map(|line| line.name)
     }
 
     /// Each is the start of a call or a scope, with a length to put down to its line.

@@ -1,8 +1,9 @@
 //! The part of a JSON file that is being read. Parsing one value at a time from it is quick, and
 //! lets a reader go on past a value that is damaged.
 
+use super::events::Event;
 use super::limits::{LONGEST_VALUE, MOST_BYTES, TOO_LARGE};
-use serde::de::DeserializeOwned;
+use serde::de::{Deserialize, DeserializeOwned};
 use std::io::{ErrorKind, Read};
 
 const PIECE: usize = 1 << 20;
@@ -18,6 +19,14 @@ pub struct Window<R> {
     at: usize,
     dropped: u64,
     has_all: bool,
+}
+
+/// A value, and how many bytes it took.
+type Parsed<T> = Option<serde_json::Result<(T, usize)>>;
+
+fn first<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Parsed<T> {
+    let mut values = serde_json::Deserializer::from_slice(bytes).into_iter();
+    Some(values.next()?.map(|value| (value, values.byte_offset())))
 }
 
 impl<R: Read> Window<R> {
@@ -77,14 +86,28 @@ impl<R: Read> Window<R> {
     pub fn parse<T: DeserializeOwned>(
         &mut self,
     ) -> Result<serde_json::Result<T>, String> {
+        self.parse_with(|bytes| first(bytes))
+    }
+
+    /// As `parse`, but the event's text is borrowed from the window.
+    pub fn event(
+        &mut self,
+        mut keep: impl FnMut(&mut Event),
+    ) -> Result<serde_json::Result<()>, String> {
+        self.parse_with(|bytes| {
+            Some(first(bytes)?.map(|(mut event, length)| (keep(&mut event), length)))
+        })
+    }
+
+    fn parse_with<T>(
+        &mut self,
+        mut parse: impl FnMut(&[u8]) -> Parsed<T>,
+    ) -> Result<serde_json::Result<T>, String> {
         self.peek()?;
         loop {
-            let mut values =
-                serde_json::Deserializer::from_slice(&self.bytes[self.at..])
-                    .into_iter();
-            match values.next() {
-                Some(Ok(value)) => {
-                    self.at += values.byte_offset();
+            match parse(&self.bytes[self.at..]) {
+                Some(Ok((value, length))) => {
+                    self.at += length;
                     return Ok(Ok(value));
                 }
                 Some(Err(error)) if !error.is_eof() => return Ok(Err(error)),

@@ -12,6 +12,7 @@ use serde_json::json;
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, BufWriter, Write};
 
+const MOST_CALLERS: usize = 3;
 const LONGEST_KERNEL_NAME: usize = 200;
 /// In nanoseconds. A launch that comes sooner after the last line is given none, to keep the file small.
 const BETWEEN_LINES: u64 = 100_000;
@@ -40,14 +41,30 @@ struct Arguments<'a> {
     line: Option<&'a str>,
 }
 
-/// As `train.py:12 in main: loss.item()`.
+/// As "train.py:12 in step (`loss.item()`), called from train.py:30 in main".
 fn line(stack: &[Place], places: &mut Places) -> Option<String> {
+    let brief = |place: &Place| {
+        // A generic function's name goes on with all its types.
+        let name = place
+            .function
+            .split_once('<')
+            .filter(|(name, _)| !name.is_empty() && !name.ends_with(':'));
+        Place {
+            function: name.map_or(&*place.function, |(name, _)| name).into(),
+            ..place.clone()
+        }
+    };
     let place = Place::own(stack)?;
-    Some(
-        places
-            .source(&place)
-            .map_or(place.to_string(), |source| format!("{place}: {source}")),
-    )
+    let source =
+        places.source(&place).map_or(String::new(), |source| format!(" (`{source}`)"));
+    let callers =
+        stack.iter().filter(|other| !other.is_library && other.line.is_some());
+    let callers =
+        callers.skip_while(|other| other.line == place.line).take(MOST_CALLERS);
+    let caller = String::from_iter(callers.enumerate().map(|(index, caller)| {
+        format!(", {}from {}", if index == 0 { "called " } else { "" }, brief(caller))
+    }));
+    Some(format!("{}{source}{caller}", brief(&place)))
 }
 
 fn category_and_name(kind: WorkKind) -> (&'static str, Option<&'static str>) {
@@ -88,8 +105,10 @@ impl Process {
             .chain(self.work.first().map(|work| work.start));
         let (origin, steps) = (firsts.min().unwrap_or(0), steps::find(self));
         let us = |ns: u64| ns as f64 / 1e3;
-        let start_up =
-            steps.first().filter(|_| is_from_start).map_or(0, |first| first - origin);
+        let start_up = steps
+            .first()
+            .filter(|_| is_from_start)
+            .map_or(0, |first| first.saturating_sub(origin));
 
         let mut out = BufWriter::new(GzEncoder::new(file, Compression::fast()));
         let about = json!({"framework": framework, "start_up_us": us(start_up), "dropped": self.dropped, "is_full": self.is_full});

@@ -45,7 +45,10 @@ impl Process {
         process.host.sort_by_key(|host| host.start);
         process.work.sort_by_key(|work| work.start);
         process.cut_at_the_last_work()?;
-        if process.framework == Some(Framework::Jax) {
+        // A PyTorch program may have imported JAX or CuPy only in passing.
+        if process.host.iter().any(|host| host.kind == HostKind::Operator) {
+            process.framework = Some(Framework::PyTorch);
+        } else if process.framework == Some(Framework::Jax) {
             process.show_staging();
         }
         Ok(process)
@@ -64,9 +67,16 @@ impl Process {
     }
 
     /// Work that had not ended with the recording has no record, and its calls would look like an idle GPU.
+    /// Work that was queued after that has no call.
     fn cut_at_the_last_work(&mut self) -> Result<(), String> {
         /// In nanoseconds. The agent writes ten times as often.
         const PLAINLY_LOST: u64 = 1_000_000_000;
+        let called: HashSet<u32> =
+            self.host.iter().map(|host| host.correlation).collect();
+        let last_call = self.host.last().map_or(0, |host| host.start);
+        self.work.retain(|work| {
+            work.start <= last_call || called.contains(&work.correlation)
+        });
         let recorded = self.correlations(|_| true);
         let last =
             self.host.iter().rposition(|host| recorded.contains(&host.correlation));
@@ -77,14 +87,24 @@ impl Process {
         });
         let Some((first, lost)) = launches.next() else { return Ok(()) };
         let is_wait = |host: &&Host| {
-            host.start > lost.start && self.name(host.name).contains("Synchronize")
+            host.start > lost.start
+                && ["Synchronize", "DtoH"]
+                    .iter()
+                    .any(|word| self.name(host.name).contains(word))
         };
-        let waited = self.host.iter().find(is_wait).map_or(u64::MAX, |wait| wait.end);
+        let waited = self
+            .host
+            .iter()
+            .find(is_wait)
+            .map_or(lost.start + 10 * PLAINLY_LOST, |wait| wait.end);
         if launches
             .next_back()
             .is_some_and(|(_, last)| last.start.saturating_sub(waited) > PLAINLY_LOST)
         {
             return Err("CUPTI stopped giving the records of its kernels. If it runs a profiler of its own, turn that off".into());
+        }
+        if self.work.is_empty() {
+            return Err("it ended before any of its kernels was recorded".into());
         }
         let end = lost.start;
         self.host.truncate(first);

@@ -2,15 +2,15 @@
 
 use crate::process::Process;
 use inflight_attach::{Agent, Running, exit_code};
-use inflight_races::log::trace::{CLOSED, EXTENSION, WINDOW_VARIABLE};
+use inflight_races::log::trace::{CLOSED, EXTENSION, FAILED, WINDOW_VARIABLE};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 
-/// In seconds, from when a process starts CUDA.
+/// In seconds. `skip` counts from when a process starts CUDA, and `length` from its next work.
 #[derive(Clone, Copy)]
 pub struct Window {
     pub skip: f64,
@@ -54,70 +54,100 @@ impl Session {
         })
     }
 
-    /// The processes whose recording has ended before they have.
-    fn closed(&self) -> Vec<u32> {
-        self.agent
-            .files(CLOSED)
-            .unwrap_or_default()
-            .into_iter()
-            .map(|(id, _)| id)
-            .collect()
+    fn has_any(&self, extension: &str) -> bool {
+        self.agent.files(extension).is_ok_and(|files| !files.is_empty())
     }
 
-    /// Each process that did GPU work is read as it is asked for, since each can be large.
-    /// If it `stops`, a command that outlasts the recording is told to end.
-    pub fn record(
-        &mut self,
-        stops: bool,
-        mut keep: impl FnMut(Process) -> Result<(), String>,
-    ) -> Result<(), String> {
-        let mut is_over = false;
-        while self.status.is_none() && !is_over {
-            self.status = self
-                .running
-                .wait_for(BETWEEN_LOOKS)
-                .map_err(|error| error.to_string())?;
-            is_over = !self.closed().is_empty()
-                && !self.agent.files(EXTENSION)?.iter().any(is_writing);
-        }
-        self.was_stopped = stops && self.is_running();
-        if self.was_stopped {
-            let processes = self.closed();
-            self.running.terminate(&processes);
-        }
-        self.agent.check_writes()?;
-        let (files, mut has_work) = (self.agent.files(EXTENSION)?, false);
-        for (id, file) in &files {
-            let process = Process::read(*id, file)
-                .map_err(|why| format!("Could not record process {id}: {why}."))?;
-            if !process.work.is_empty() {
-                has_work = true;
-                keep(process)?;
-            }
-        }
-        match (has_work, self.window) {
-            (true, _) => Ok(()),
-            (false, Window { skip, length })
-                if !files.is_empty() && (skip > 0.0 || length.is_some()) =>
+    fn is_recording(&self) -> bool {
+        self.agent.files(EXTENSION).is_ok_and(|files| files.iter().any(is_writing))
+    }
+
+    /// Until the command ends, or its recordings do. A process that stays idle never ends its own.
+    pub fn wait(&mut self) -> io::Result<()> {
+        let (patience, mut first_closed) =
+            (self.window.length.unwrap_or(0.0) + 2.0, None);
+        loop {
+            self.status = self.running.wait_for(BETWEEN_LOOKS)?;
+            first_closed =
+                first_closed.or_else(|| self.has_any(CLOSED).then(Instant::now));
+            let are_all_over = (first_closed.is_some() || self.has_any(FAILED))
+                && !self.is_recording();
+            if !self.is_running()
+                || are_all_over
+                || first_closed
+                    .is_some_and(|time| time.elapsed().as_secs_f64() > patience)
             {
-                Err(format!(
-                    "No copy or kernel ran in the time that was recorded, which began {skip} s after the command started CUDA. Change --skip or --seconds."
-                ))
+                return Ok(());
             }
-            (false, _) => Err(self.agent.why_no_work(files.len())),
         }
     }
 
-    pub fn is_running(&self) -> bool {
+    /// Asks a command that outlasts the recording to end.
+    pub fn stop(&mut self) {
+        if self.is_running() {
+            let processes = self
+                .agent
+                .files(EXTENSION)
+                .unwrap_or_default()
+                .into_iter()
+                .map(|(id, _)| id);
+            self.running.terminate(&Vec::from_iter(
+                processes.filter(|&id| self.agent.is_in(id)),
+            ));
+            self.was_stopped = true;
+        }
+    }
+
+    /// Gives `keep` each process that did GPU work, one at a time, since each can be large. Returns warnings.
+    pub fn read(
+        &self,
+        mut keep: impl FnMut(Process) -> Result<(), String>,
+    ) -> Result<Vec<String>, String> {
+        self.agent.check_writes()?;
+        let (files, mut has_work, mut failures) =
+            (self.agent.files(EXTENSION)?, false, Vec::new());
+        for (id, file) in &files {
+            match Process::read(*id, file) {
+                Ok(process) if process.work.is_empty() => {}
+                Ok(process) => (has_work, ()) = (true, keep(process)?),
+                Err(why) => {
+                    failures.push(format!("Could not record process {id}: {why}."))
+                }
+            }
+        }
+        let Window { skip, .. } = self.window;
+        if has_work {
+            let outlives = !self.is_running() && self.is_recording();
+            failures.extend(outlives.then(|| "A process has outlived the command, and was recorded only until now.".into()));
+            return Ok(failures);
+        }
+        Err(match failures.into_iter().next() {
+            Some(failure) => failure,
+            None if skip > 0.0 && !files.is_empty() => format!(
+                "No copy or kernel ran after the {skip} s that were skipped. Lower --skip."
+            ),
+            None => self.agent.why_no_work(files.len()),
+        })
+    }
+
+    fn is_running(&self) -> bool {
         self.status.is_none()
     }
 
-    /// The command's exit code, or 0 if it was stopped here.
-    pub fn finish(mut self) -> io::Result<u8> {
-        let status = match self.status {
-            Some(status) => Some(status),
-            None => self.running.wait_for(Duration::MAX)?,
-        };
+    /// The command's exit code, or 0 if it was stopped here. `is_slow` is called if it does not end soon.
+    pub fn finish(mut self, is_slow: impl FnOnce()) -> io::Result<u8> {
+        let mut status = self.status;
+        if status.is_none() {
+            status = self.running.wait_for(if self.was_stopped {
+                Duration::from_secs(10)
+            } else {
+                BETWEEN_LOOKS
+            })?;
+        }
+        if status.is_none() {
+            is_slow();
+            status = self.running.wait_for(Duration::MAX)?;
+        }
         Ok(status.filter(|_| !self.was_stopped).map_or(0, exit_code))
     }
 }

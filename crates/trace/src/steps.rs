@@ -8,14 +8,15 @@ use std::collections::HashMap;
 /// The shortest cycle that has this share of the kinds of work is the step. A layer has less, and
 /// what a step lacks is its logging or its checkpoint.
 const WHOLE: f64 = 0.9;
+/// In nanoseconds. A step begins just before its first call, so that no rounding puts that in the step before.
+const LEAD: u64 = 10;
 const MOST_START_UP_STEPS: usize = 5;
 
 /// The start of each steady step, and the end of the last. It is empty if nothing repeats.
 pub fn find(process: &Process) -> Vec<u64> {
     let (times, tokens): (Vec<u64>, Vec<usize>) = tokens(process).into_iter().unzip();
-    let mut bounds = from_ranges(process, &times).unwrap_or_else(|| {
-        cycle(&tokens).into_iter().map(|index| times[index]).collect()
-    });
+    let mut bounds =
+        from_ranges(process, &times).unwrap_or_else(|| longest_cycle(&times, &tokens));
     let mut lengths = Vec::from_iter(bounds.windows(2).map(|step| step[1] - step[0]));
     let most = MOST_START_UP_STEPS.min(lengths.len() / 2);
     let (first, later) = lengths.split_at_mut(most);
@@ -25,7 +26,7 @@ pub fn find(process: &Process) -> Vec<u64> {
         |&length: &u64| later.last().is_some_and(|&longest| 2 * length > 3 * longest);
     bounds
         .drain(..first.iter().rposition(is_slow).map_or(most.min(1), |last| last + 1));
-    bounds
+    bounds.into_iter().map(|bound| bound - LEAD).collect()
 }
 
 /// Each call that queued work or waited, with its time and a number that is the same for calls alike.
@@ -61,24 +62,50 @@ fn from_ranges(process: &Process, times: &[u64]) -> Option<Vec<u64>> {
         starts.push(range.start);
         *total += range.end - range.start;
     }
-    let has_work = |step: &[u64]| {
-        times
-            .get(times.partition_point(|&time| time < step[0]))
-            .is_some_and(|&time| time < step[1])
-    };
+    // Ranges that only mark start-up, or a library's calls in it, span little of the work.
+    let before = |time: &u64| times.partition_point(|other| other < time);
+    let is_loop = |starts: &[u64]| matches!(starts, [first, _, .., last] if 3 * (before(last) - before(first)) > times.len());
     let repeated = by_name
         .into_iter()
-        .filter(|(_, (starts, _))| starts.len() > 2 && starts.windows(2).any(has_work));
+        .filter(|((name, _), (starts, _))| is_loop(starts) && !name.contains("epoch"));
     let rank = |((name, _), (starts, total)): &((String, u32), (Vec<u64>, u64))| {
         let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
         (
-            has(&["epoch"]),
             !has(&["step", "iter", "batch"]) || has(&["batch_norm", "batchnorm"]),
             Reverse(*total),
             starts[0],
         )
     };
     repeated.min_by_key(rank).map(|(_, (starts, _))| starts)
+}
+
+/// Start-up can hold most of the calls, as when kernels are tuned, and so can a last evaluation. So
+/// this tries parts of the run too, and takes the cycle whose usual turns fill the most time.
+fn longest_cycle(times: &[u64], tokens: &[usize]) -> Vec<u64> {
+    let all = tokens.len();
+    let parts = [
+        0..all,
+        0..all / 2,
+        all - all / 3..all,
+        all - all / 10..all,
+        all - all / 40..all,
+        all - all / 200..all,
+    ];
+    let mut best = (0, Vec::new());
+    for part in parts {
+        let bounds = Vec::from_iter(
+            cycle(&tokens[part.clone()])
+                .into_iter()
+                .map(|index| times[part.start + index]),
+        );
+        let turns = bounds.windows(2).map(|turn| (turn[1] - turn[0]) as usize);
+        let time = turns.len() * median(turns);
+        // A part of the best cycle is about as long at most.
+        if time > best.0 + best.0 / 4 {
+            best = (time, bounds);
+        }
+    }
+    best.1
 }
 
 /// The index at which each turn of the cycle begins.
@@ -89,9 +116,23 @@ fn cycle(tokens: &[usize]) -> Vec<usize> {
     let is_in = |own: &[usize], quarter| {
         own.iter().any(|index| 4 * index / tokens.len() == quarter)
     };
-    let recurs = Vec::from_iter(
+    let mut recurs = Vec::from_iter(
         places.iter().map(|own| own.len() > 2 && is_in(own, 2) && is_in(own, 3)),
     );
+    // A kernel for some rare shape comes at random.
+    let usual = median(
+        places
+            .iter()
+            .zip(&recurs)
+            .filter(|(_, recurs)| **recurs)
+            .map(|(own, _)| own.len()),
+    );
+    for (own, recurs) in places.iter().zip(&mut recurs) {
+        *recurs &= own.len() >= usual
+            || is_regular(
+                &own[own.partition_point(|&index| 4 * index < tokens.len())..],
+            );
+    }
     let mut candidates = Vec::from_iter(
         places
             .iter()
@@ -214,6 +255,15 @@ mod tests {
                 "seed {seed}: {turns} of {steps}"
             );
         }
+    }
+
+    #[test]
+    fn the_loop_is_what_fills_the_time_and_not_what_makes_the_most_calls() {
+        let tokens = [[5, 6].repeat(1000), [0, 1, 2].repeat(40)].concat();
+        let times =
+            Vec::from_iter((0..2000).chain((1..=120).map(|index| 2000 + 1000 * index)));
+        let bounds = longest_cycle(&times, &tokens);
+        assert_eq!((bounds[1] - bounds[0], bounds.len()), (3000, 40));
     }
 
     #[test]

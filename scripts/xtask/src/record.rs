@@ -2,7 +2,7 @@
 
 use crate::files::files_in;
 use crate::project::{self, PENDING, Project, RECORDINGS, pending_name};
-use crate::traces::{self, TRACES};
+use crate::traces::{self, WITH_FILES};
 use crate::{figures, readme, refuse_any, say, scripts};
 use anyhow::{Context, Result, ensure};
 use inflight_report::recording::folder::is_copy;
@@ -52,7 +52,7 @@ pub fn measure(root: &Path, names: &[String], run_name: Option<&str>) -> Result<
         };
         if names.iter().any(|name| name == script) || (names.is_empty() && can_import())
         {
-            if script == scripts::CHECK {
+            if scripts::tool(script).is_some() {
                 python.env("PATH", build_programs_to_check(root)?);
             }
             run(python.arg(&path))?;
@@ -66,10 +66,12 @@ pub fn measure(root: &Path, names: &[String], run_name: Option<&str>) -> Result<
     Ok(std::fs::remove_dir_all(folder)?)
 }
 
-/// Returns `PATH`, with their folder first. This profile keeps the lines that races are found at.
+/// Returns `PATH`, with their folder first. This profile keeps their lines.
 fn build_programs_to_check(root: &Path) -> Result<std::ffi::OsString> {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.args(["build", "-p", "inflight", "-p", "race-programs"]).current_dir(root);
+    cargo
+        .args(["build", "-p", "inflight", "-p", "race-programs", "-p", "slow-loops"])
+        .current_dir(root);
     ensure!(cargo.status()?.success(), "the programs to check do not build");
     let others = std::env::var_os("PATH").unwrap_or_default();
     Ok(std::env::join_paths(
@@ -124,15 +126,20 @@ fn adopt_as_reference(root: &Path, folder: &Path, names: &[String]) -> Result<()
     files.extend(drawn);
     let mut files =
         Vec::from_iter(files.into_iter().map(|(path, text)| (path, text.into_bytes())));
-    if let Some(recording) = offered.get(TRACES) {
+    for recording in WITH_FILES.iter().filter_map(|name| offered.get(*name)) {
         let home = root.join(RECORDINGS);
         orphans.extend(
-            files_in(&home.join(TRACES), "gz").unwrap_or_default().into_values(),
+            files_in(&home.join(&recording.example), "gz")
+                .unwrap_or_default()
+                .into_values(),
         );
         for name in recording.outputs.keys() {
             let path = home.join(traces::path(name));
             orphans.retain(|orphan| *orphan != path);
-            files.push((path, std::fs::read(folder.join(traces::path(name)))?));
+            files.push((
+                path,
+                traces::read(folder, recording, name).map_err(anyhow::Error::msg)?,
+            ));
         }
     }
     file::write_all(&files)?;
@@ -164,8 +171,8 @@ fn adopt_as_other_run(
 ) -> Result<()> {
     let mut offered =
         read_offered(root, folder, names).context("nothing was changed")?;
-    if offered.remove(TRACES).is_some() {
-        say("Left out traces: the book keeps the files of one run only.");
+    for name in WITH_FILES.into_iter().filter(|name| offered.remove(*name).is_some()) {
+        say(&format!("Left out {name}: the book keeps the files of one run only."));
     }
     let mut files = Vec::new();
     for (name, recording) in &offered {

@@ -10,22 +10,47 @@ use walkdir::{DirEntry, WalkDir};
 
 pub const FOLDER: &str = "scripts/peers";
 pub const REMEDIES: &str = "remedies";
-pub const CHECK: &str = "check";
-/// The recording's own scripts, and the code that they measure. `record.py` has the same list.
-pub const CHECK_FOLDERS: [&str; 4] = [
-    "crates/agent/src",
-    "crates/races/src",
-    "crates/diagnose/snippets",
-    "scripts/check",
+pub const RECORDER: &str = "recorder";
+pub const NAMES: [&str; 5] = [PEER, TRACES, REMEDIES, TOOLS[0].name, TOOLS[1].name];
+
+/// A recording of one of this project's own tools.
+pub struct Tool {
+    pub name: &'static str,
+    script: &'static str,
+    /// The code that it measures, and its own. Its script has the same list.
+    pub folders: [&'static str; 4],
+}
+
+const TOOLS: [Tool; 2] = [
+    Tool {
+        name: "check",
+        script: "scripts/check/record.py",
+        folders: [
+            "crates/agent/src",
+            "crates/races/src",
+            "crates/diagnose/snippets",
+            "scripts/check",
+        ],
+    },
+    Tool {
+        name: RECORDER,
+        script: "scripts/loops/recorder.py",
+        folders: [
+            "crates/agent/src",
+            "crates/races/src",
+            "crates/trace/src",
+            "scripts/loops",
+        ],
+    },
 ];
-pub const NAMES: [&str; 4] = [PEER, TRACES, REMEDIES, CHECK];
+
+pub fn tool(name: &str) -> Option<&'static Tool> {
+    TOOLS.iter().find(|tool| tool.name == name)
+}
 
 /// The script that writes `NAME.json`.
 pub fn script(name: &str) -> String {
-    match name {
-        CHECK => "scripts/check/record.py".into(),
-        _ => format!("{FOLDER}/{name}.py"),
-    }
+    tool(name).map_or(format!("{FOLDER}/{name}.py"), |tool| tool.script.into())
 }
 
 pub fn fingerprints(root: &Path) -> Result<Vec<(String, String)>> {
@@ -46,9 +71,10 @@ pub fn fingerprints(root: &Path) -> Result<Vec<(String, String)>> {
             all.push((name.into(), hash(code)?));
         }
     }
-    if root.join(script(CHECK)).is_file() {
+    for tool in TOOLS.iter().filter(|tool| root.join(tool.script).is_file()) {
         let sorted = |folder| WalkDir::new(root.join(folder)).sort_by_file_name();
-        let code = CHECK_FOLDERS
+        let code = tool
+            .folders
             .into_iter()
             .flat_map(sorted)
             .flatten()
@@ -57,7 +83,7 @@ pub fn fingerprints(root: &Path) -> Result<Vec<(String, String)>> {
             path.extension().is_some_and(|end| end == "py" || end == "rs")
         });
         all.push((
-            CHECK.into(),
+            tool.name.into(),
             hash([folder.join("harness.py")].into_iter().chain(code))?,
         ));
     }

@@ -41,9 +41,9 @@ impl Project {
         }
         let cudarc = fingerprint::cudarc_version(&self.root);
         Some(match &recording.cudarc {
-            _ if name == scripts::CHECK => format!(
+            _ if let Some(tool) = scripts::tool(name) => format!(
                 "one of {} changed since it was recorded",
-                scripts::CHECK_FOLDERS.join(", ")
+                tool.folders.join(", ")
             ),
             _ if scripts::NAMES.contains(&name) => {
                 format!(

@@ -1,6 +1,7 @@
 //! The book's own traces. Their recording holds each loop's measured steps and each file's hash.
 //! What the diagnosis makes of them is worked out on every build, so changing it needs no GPU.
 
+use crate::scripts::RECORDER;
 use inflight_diagnose::{Diagnosis, diagnose};
 use inflight_report::recording::FigureKind::{Predictions, Timelines, Values};
 use inflight_report::recording::{
@@ -12,11 +13,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 pub const TRACES: &str = "traces";
+/// The recordings that come with traces, each in a folder of its name.
+pub const WITH_FILES: [&str; 2] = [TRACES, RECORDER];
 const HEALTHY: &str = "healthy";
+
+/// The recording that a trace belongs to.
+pub fn owner(name: &str) -> &'static str {
+    if name.starts_with(RECORDER) { RECORDER } else { TRACES }
+}
 
 /// Beside the recording.
 pub fn path(name: &str) -> PathBuf {
-    Path::new(TRACES).join(format!("{}.json.gz", name.replace(['/', '\\'], "-")))
+    Path::new(owner(name)).join(format!("{}.json.gz", name.replace(['/', '\\'], "-")))
 }
 
 pub fn read(

@@ -44,7 +44,7 @@ fn finds_each_race_in(
 
 #[test]
 fn in_programs_that_call_the_driver() {
-    finds_each_race_in("races.py", 29, |bench, words| bench.check("races.py", words));
+    finds_each_race_in("races.py", 30, |bench, words| bench.check("races.py", words));
 }
 
 #[test]

@@ -1,7 +1,8 @@
-//! `inflight check`, on the programs in `tests/check/`. They need `python3`.
+//! `inflight check` and `inflight diagnose -- COMMAND`, on the programs in `tests/check/`. They need `python3`.
 #![cfg(target_arch = "x86_64")]
 
 mod finding;
+mod recording;
 mod reporting;
 mod trusting;
 

@@ -133,6 +133,14 @@ fn kernels_count_as_not_followed_until_it_is_known_whether_they_write() {
 }
 
 #[test]
+fn a_handle_may_be_given_out_again_while_its_last_owner_destroys_it() {
+    Bench::new("reuses_events=1")
+        .check("habits.py", "event_handle_is_reused")
+        .0
+        .ended(0, "No race found");
+}
+
+#[test]
 fn a_check_that_did_not_look_fails_and_says_why() {
     for (faults, options, name, cause) in [
         ("", "", "only_starts", "started CUDA, but queued no copy"),

@@ -1,14 +1,14 @@
 //! The driver's entry points. Callers must keep to CUDA's own rules for each.
 #![allow(non_snake_case)]
 
-use crate::cupti;
 use crate::habits::{self, has, setting};
 use crate::kernels::{self, Function};
 use crate::machine::*;
+use crate::{activity, cupti};
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::ffi::{CStr, c_char};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -74,6 +74,7 @@ struct Driver {
     /// Events whose records have not been submitted, and the one that is shared.
     held: Vec<usize>,
     shared: usize,
+    spare_events: Vec<usize>,
     failing: std::ops::Range<u64>,
     /// A handle of either is its place here, plus 1.
     modules: Vec<String>,
@@ -95,6 +96,7 @@ static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(|| {
 
 // Read once, because waits and records are frequent.
 static BATCHING: LazyLock<bool> = LazyLock::new(|| has("batching"));
+static REUSES_EVENTS: LazyLock<bool> = LazyLock::new(|| has("reuses_events"));
 
 thread_local! {
     static CONTEXT: Cell<usize> = const { Cell::new(0) };
@@ -275,7 +277,9 @@ fn call(
             .and_then(|function| Some(driver().function(function).ok()?.name.as_ptr()));
         (CONTEXT.get(), symbol.unwrap_or_default())
     };
-    cupti::announce(name, parameters, None, state);
+    static CALLS: AtomicU32 = AtomicU32::new(1);
+    let (mut scratch, correlation) = (0, CALLS.fetch_add(1, SeqCst));
+    cupti::announce(name, parameters, (&mut scratch, correlation), None, state);
     pass_gate(name);
     let mut run = |driver: &mut Driver| {
         driver.calls += 1;
@@ -289,7 +293,21 @@ fn call(
         body(driver)
     };
     let status = run(&mut driver()).err().unwrap_or(0);
-    cupti::announce(name, parameters, Some(status), state);
+    if name == "cuEventDestroy_v2" && *REUSES_EVENTS {
+        std::thread::sleep(Duration::from_millis(400));
+    }
+    activity::add(correlation, || {
+        let is_upload = name.starts_with("cuMemcpyHtoD");
+        if is_upload || name.starts_with("cuMemcpyDtoH") {
+            // SAFETY: a copy's first arguments are its target, its source and its size.
+            let [to, from, bytes] = unsafe { *parameters.cast::<[usize; 3]>() };
+            let is_pinned =
+                driver().machine.knows(if is_upload { from } else { to }, bytes);
+            return Some(activity::Work::Copy { is_upload, is_pinned, bytes });
+        }
+        (name == "cuLaunchKernel").then(|| activity::Work::Kernel(state().1))
+    });
+    cupti::announce(name, parameters, (&mut scratch, correlation), Some(status), state);
     status
 }
 
@@ -448,11 +466,12 @@ entry_points! { d;
 
     cuEventCreate(out: *mut usize, flags: u32) {
         let event = Event { context: d.context()?, timed: flags & 2 == 0, flags, ..Event::default() };
-        *out = d.handle();
+        *out = d.spare_events.pop().unwrap_or_else(|| d.handle());
         d.machine.events.insert(*out, event);
     }
     cuEventDestroy_v2(event: usize) {
         if d.machine.events.remove(&event).is_none() { d.machine.violations += 1 }
+        d.spare_events.extend(REUSES_EVENTS.then_some(event))
     }
     cuEventRecord(event: usize, stream: usize) {
         let stream = d.stream(stream)?;

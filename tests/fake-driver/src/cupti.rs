@@ -1,4 +1,4 @@
-//! As much of CUPTI as `inflight check` uses, and the loading of an injected library.
+//! As much of CUPTI's callbacks as the agent uses, and the loading of an injected library.
 #![allow(non_snake_case)]
 
 use crate::api::NAMES;
@@ -19,6 +19,9 @@ struct CallbackData {
     result: *const Status,
     symbol_name: *const c_char,
     context: usize,
+    context_number: u32,
+    scratch: *mut u64,
+    correlation: u32,
 }
 
 type Callback = unsafe extern "C" fn(usize, u32, u32, &CallbackData);
@@ -48,6 +51,7 @@ pub fn inject() {
 pub fn announce(
     name: &str,
     parameters: *const (),
+    (scratch, correlation): (&mut u64, u32),
     result: Option<Status>,
     state: impl FnOnce() -> (usize, *const c_char),
 ) {
@@ -80,6 +84,9 @@ pub fn announce(
                 result,
                 symbol_name,
                 context,
+                context_number: 0,
+                scratch,
+                correlation,
             },
         )
     }
@@ -141,6 +148,12 @@ extern "C" fn cuptiGetCallbackState(
         .as_ref()
         .map(|(_, enabled)| *is_on = enabled.contains(&id).into())
         .map_or(INVALID_PARAMETER, |()| 0)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuptiUnsubscribe(_handle: usize) -> Status {
+    *SUBSCRIBER.write().unwrap() = None;
+    0
 }
 
 #[unsafe(no_mangle)]

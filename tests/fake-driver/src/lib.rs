@@ -7,11 +7,14 @@
 //! - Faults: `init=CODE`, `init_seconds=N`, `abort=1`, `version=N`, `devices=N`,
 //!   `device_memory=BYTES`, `pinned_memory=BYTES`, `fail_call=N`, and `cupti=CODE` for a subscriber.
 //! - `batching=1`: as on Windows, work reaches the GPU only at a query or a wait.
+//! - `reuses_events=1`: a destroyed event's handle is given out again, before that slow call returns.
+//! - `dropped=N`: CUPTI says that it has dropped so many records.
 //! - `exclusive=1`: a second process gets no context. This and `batching` share events.
 //! - `no_registering=1`, `copy_engines=N`, `integrated=1` and `coherent=1`.
 //! - `link_generation=N` and `link_width=N`: what NVML reports.
 //! - `neighbour_percent=N`: the share of the GPU's time that a kernel sees another process take.
 
+mod activity;
 mod api;
 mod cupti;
 mod habits;

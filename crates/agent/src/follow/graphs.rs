@@ -20,6 +20,17 @@ fn set(handles: &mut Handles, handle: usize, graph: Option<Arc<Graph<Source>>>) 
     };
 }
 
+/// On entry, since another thread may be given the handle before the call returns.
+pub fn destroy(handle: usize, call: GraphCall) {
+    state::with(|agent| match call {
+        GraphCall::Destroy => set(&mut agent.graphs, handle, None),
+        _ => {
+            agent.checker.destroy_event(handle);
+            set(&mut agent.executables, handle, None)
+        }
+    });
+}
+
 pub fn after(invocation: &Invocation, call: GraphCall, succeeded: bool) {
     let fields = invocation.fields;
     if call == GraphCall::BeginCapture {
@@ -57,11 +68,7 @@ pub fn after(invocation: &Invocation, call: GraphCall, succeeded: bool) {
             GraphCall::AddNode => set(&mut agent.graphs, fields.word(1), None),
             // The call does not say which graph the node is in.
             GraphCall::EditNode => agent.graphs.clear(),
-            GraphCall::Destroy => set(&mut agent.graphs, fields.word(0), None),
-            GraphCall::DestroyExecutable => {
-                agent.checker.destroy_event(fields.word(0));
-                set(&mut agent.executables, fields.word(0), None)
-            }
+            GraphCall::Destroy | GraphCall::DestroyExecutable => {}
             GraphCall::EditExecutable => {
                 set(&mut agent.executables, fields.word(0), None)
             }

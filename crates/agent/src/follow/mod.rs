@@ -10,7 +10,7 @@ mod subscription;
 
 pub use subscription::subscribe;
 
-use crate::calls::{Call, Kind};
+use crate::calls::{Call, GraphCall, Kind, OrderCall};
 use crate::fields::Fields;
 use crate::kernels::{self, Launch};
 use crate::origin::{self, Origin};
@@ -83,6 +83,14 @@ pub fn holder() -> Option<Holder> {
 pub fn enter(invocation: &Invocation) {
     IS_IN_DRIVER.set(true);
     swap_pending(match invocation.call.kind {
+        Kind::Order(call @ (OrderCall::DestroyStream | OrderCall::DestroyEvent)) => {
+            order::destroy(invocation, call);
+            None
+        }
+        Kind::Graph(call @ (GraphCall::Destroy | GraphCall::DestroyExecutable)) => {
+            graphs::destroy(invocation.fields.word(0), call);
+            None
+        }
         Kind::Order(call) => order::awaited(invocation, call).map(Pending::Wait),
         Kind::Memory(call) => allocations::before(invocation, call).map(Pending::Wait),
         Kind::Launch | Kind::LaunchCooperative | Kind::LaunchWithConfig => {

@@ -32,6 +32,19 @@ pub fn awaited(invocation: &Invocation, call: OrderCall) -> Option<Clock> {
     })
 }
 
+/// On entry, since another thread may be given the handle before the call returns.
+pub fn destroy(invocation: &Invocation, call: OrderCall) {
+    let handle = invocation.fields.word(0);
+    state::with(|agent| match call {
+        OrderCall::DestroyStream => {
+            let gone = invocation.stream(agent, 0);
+            agent.streams.remove(&handle);
+            agent.checker.destroy_streams(|stream| stream == gone);
+        }
+        _ => agent.checker.destroy_event(handle),
+    });
+}
+
 pub fn after(invocation: &Invocation, call: OrderCall) {
     let Invocation { fields, context, .. } = *invocation;
     match call {
@@ -47,11 +60,6 @@ pub fn after(invocation: &Invocation, call: OrderCall) {
             let (handle, blocking) =
                 (fields.follow(0).word(0), !is_set(flags, NON_BLOCKING));
             agent.streams.insert(handle, Stream::Created { context, handle, blocking });
-        }
-        OrderCall::DestroyStream => {
-            let gone = invocation.stream(agent, 0);
-            agent.streams.remove(&fields.word(0));
-            agent.checker.destroy_streams(|stream| stream == gone);
         }
         OrderCall::Record { has_flags } => {
             let stream = invocation.stream(agent, 1);
@@ -82,7 +90,7 @@ pub fn after(invocation: &Invocation, call: OrderCall) {
             }
             agent.findings.unmodelled(invocation.call.name);
         }
-        OrderCall::DestroyEvent => agent.checker.destroy_event(fields.word(0)),
+
         _ => {}
     });
 }

@@ -84,7 +84,8 @@ pub struct Found {
 struct Given {
     stream: Stream,
     threads: usize,
-    addresses: Vec<usize>,
+    /// Each with its parameter, and its word in that.
+    addresses: Vec<(usize, (usize, usize))>,
     numbers: Vec<usize>,
 }
 
@@ -185,7 +186,9 @@ impl Layout {
             return Some(numbers_differ);
         }
         let previous = self.previous.as_ref().filter(|one| {
-            one.stream != given.stream && one.addresses.contains(&address)
+            // In another parameter, it is one launch's result and the other's input.
+            let mut own = given.addresses.iter().filter(|(other, _)| *other == address);
+            one.stream != given.stream && own.any(|place| one.addresses.contains(place))
         })?;
         let numbers_differ = previous.numbers != given.numbers;
         (numbers_differ || previous.addresses != given.addresses).then(|| {
@@ -239,7 +242,7 @@ impl Layout {
         let given = Given {
             stream,
             threads,
-            addresses: pointers.iter().map(|one| one.0).collect(),
+            addresses: pointers.iter().map(|one| (one.0, one.1)).collect(),
             numbers,
         };
 
@@ -257,7 +260,8 @@ impl Layout {
                     Vec::from_iter(aliases.iter().map(|one| one.1)),
                 )))
             };
-            let next = given.addresses.iter().find(|&&other| other > address);
+            let next =
+                given.addresses.iter().map(|one| one.0).find(|&other| other > address);
             for (_, _, hint, array) in aliases {
                 let array =
                     array.clone().filter(|array| array.bounds().end <= address + rest);

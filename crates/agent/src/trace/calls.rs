@@ -6,6 +6,7 @@ use crate::libc;
 use inflight_races::log::trace::HostKind;
 use std::cell::Cell;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 const STARTS: [&str; 18] = [
     "cuLaunch",
@@ -30,6 +31,13 @@ const STARTS: [&str; 18] = [
 
 /// By CUPTI's number for each function.
 static NAMES: OnceLock<Vec<Option<&str>>> = OnceLock::new();
+
+static HAS_LAUNCHED: AtomicBool = AtomicBool::new(false);
+
+/// Since the recording began.
+pub fn has_launched() -> bool {
+    HAS_LAUNCHED.load(Relaxed)
+}
 
 pub fn enable(subscriber: Subscriber) -> Result<(), String> {
     let is_wanted = |name: &&str| {
@@ -68,6 +76,8 @@ pub unsafe extern "C" fn callback(
         }
         if !name.starts_with("cuLaunch") {
             operators::keep_running_one();
+        } else if !has_launched() {
+            HAS_LAUNCHED.store(true, Relaxed);
         }
         let busy = name
             .starts_with("cuMemcpyHtoD")

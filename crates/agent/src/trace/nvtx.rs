@@ -149,10 +149,10 @@ extern "C" fn end_in(_domain: usize, id: u64) {
 
 /// The handle is a copy of the text.
 extern "C" fn register(domain: usize, text: *const c_char) -> *const c_char {
-    // SAFETY: NVTX's callers give text that ends in NUL.
     if domain == LIBRARY_DOMAIN || text.is_null() {
         c"".as_ptr()
     } else {
+        // SAFETY: NVTX's callers give text that ends in NUL.
         unsafe { libc::strdup(text) }
     }
 }

@@ -9,6 +9,8 @@ pub const WINDOW_VARIABLE: &str = "INFLIGHT_AGENT_WINDOW";
 pub const EXTENSION: &str = "events";
 /// The agent makes a file with this ending if a recording ends while its process runs on.
 pub const CLOSED: &str = "closed";
+/// Or with this one, if it has failed.
+pub const FAILED: &str = "failed";
 pub const MOST_EVENTS: u64 = 2_000_000;
 
 numbered! {

@@ -31,7 +31,7 @@ impl Page<'_> {
             let (example, name) = name.split_once(':').unwrap_or((&arguments[0], name));
             let folders = match example {
                 PEER | scripts::REMEDIES => vec![scripts::FOLDER.into()],
-                scripts::CHECK => vec![scripts::script(example)],
+                _ if scripts::tool(example).is_some() => vec![scripts::script(example)],
                 TRACES => {
                     vec![scripts::FOLDER.into(), "scripts/xtask/src/traces.rs".into()]
                 }

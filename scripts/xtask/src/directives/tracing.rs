@@ -13,7 +13,7 @@ const SAMPLE: &str = "story/pageable_upload+scalar_readbacks";
 
 impl Page<'_> {
     fn trace(&mut self, name: &str) -> Result<Vec<u8>> {
-        let recording = self.recording(TRACES)?;
+        let recording = self.recording(traces::owner(name))?;
         traces::read(&self.project.root.join(RECORDINGS), recording, name)
             .map_err(Error::msg)
     }

@@ -293,17 +293,23 @@ fn numbers(
     listed: &HashMap<&str, u32>,
 ) {
     let room = ((scale.to - scale.from) / NUMBER_WIDTH) as usize;
-    if spans.len() > room.min(12) {
+    let middle =
+        |span: &Span| scale.at(span.start_ns as f64 + span.duration_ns() as f64 / 2.0);
+    // A lesson's calls follow its lines, but a trace's only repeat.
+    let repeats = spans.iter().all(|span| span.number.is_none())
+        && distinct(spans.iter().map(|span| &span.call)).len() < spans.len();
+    let touch = |pair: &[&Span]| middle(pair[1]) - middle(pair[0]) < NUMBER_WIDTH;
+    if spans.len() > room.min(12) || repeats && spans.windows(2).any(touch) {
         // Too many: each call is numbered only where it is longest.
         spans.sort_by_key(|span| std::cmp::Reverse(span.duration_ns()));
         let mut seen = HashSet::new();
         spans.retain(|span| seen.insert(&span.call));
         spans.truncate(room);
-        spans.sort_by_key(|span| span.start_ns);
+        spans.sort_by_key(|span| 2 * span.start_ns + span.duration_ns());
     }
     let mut marks: Vec<(i32, Vec<u32>)> = Vec::new();
     for span in spans {
-        let middle = scale.at(span.start_ns as f64 + span.duration_ns() as f64 / 2.0);
+        let middle = middle(span);
         let number = span.number.or(listed.get(&*span.call).copied()).unwrap_or(0);
         match marks.last_mut() {
             Some((place, run))

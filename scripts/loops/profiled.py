@@ -1,9 +1,8 @@
 """Times each loop with and without its fault, and traces it as docs/diagnose.md says to.
 
-Usage: record.py FOLDER [NAME...]. Then score.py reads that folder.
+Usage: profiled.py FOLDER [NAME...]. Then score.py reads that folder.
 """
 
-import fcntl
 import gzip
 import json
 import multiprocessing
@@ -17,7 +16,7 @@ from pathlib import Path
 import language  # noqa: F401
 import others  # noqa: F401
 import torch
-from kit import LOOPS, Steps
+from kit import LOOPS, Steps, turn_on_the_gpu
 
 WARM_UPS, TIMED, AT_ONCE = 5, 10, 5
 
@@ -33,20 +32,16 @@ def mean_step_us(steps: Steps) -> float:
 
 
 def record(name: str, folder: Path) -> None:
-    """Processes take turns on the GPU, and start up and write their traces side by side."""
     loop = LOOPS[name]
     plan = torch.profiler.schedule(wait=3, warmup=2, active=5, repeat=1)
-    torch.cuda.synchronize()
-    with open(__file__, "rb") as turn:
-        fcntl.flock(turn, fcntl.LOCK_EX)
+    with turn_on_the_gpu():
         fixed_us = mean_step_us(loop.kind(loop.model, True))
         steps = loop.kind(loop.model, False)
         times = {"causes": loop.causes, "step_us": mean_step_us(steps), "fixed_us": fixed_us}
         with torch.profiler.profile(schedule=plan, with_stack=True) as profiler:
             for _ in islice(steps, 10):
                 profiler.step()
-        # A loader's workers have the file open too, so closing it is not enough.
-        fcntl.flock(turn, fcntl.LOCK_UN)
+
     with tempfile.TemporaryDirectory() as scratch:
         profiler.export_chrome_trace(f"{scratch}/trace.json")
         trace = gzip.compress(Path(scratch, "trace.json").read_bytes(), 6)

@@ -1,0 +1,104 @@
+"""Programs for `inflight diagnose` to record. Usage: loops.py NAME"""
+
+import ctypes
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import time
+
+from driver import call, cube, cuda, device, pinned, start, stream, sync, up
+
+start()
+on, x, host = stream(), device(), pinned()
+
+
+def step():
+    up(x, host, on)
+    time.sleep(0.01)
+    cube(x, x, on, 32)
+    for _ in range(3):
+        cube(x, x, on, 32, name="_Z4cubePfS_mj")
+    sync(on)
+
+
+def pauses(count=12):
+    time.sleep(0.2)
+    for _ in range(count):
+        step()
+    print("its own output")
+
+
+def for_ever():
+    for number in itertools.count():
+        step()
+        if number == 40:
+            print("running", flush=True)
+
+
+def outlasts_the_recording():
+    pauses(80)
+    sys.stdin.readline()
+    sys.exit(7)
+
+
+def killed():
+    pauses()
+    time.sleep(1)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def forks():
+    pauses(6)
+    if os.fork() == 0:
+        sys.exit()
+    os.wait()
+    pauses(6)
+
+
+def ranges():
+    """Takes the two functions that it needs as NVTX's headers do."""
+    slots = (ctypes.c_size_t * 16)()
+    table = (ctypes.c_size_t * 16)(*(ctypes.addressof(slots) + 8 * at for at in range(16)))
+
+    @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, *[ctypes.POINTER(ctypes.c_size_t)] * 2)
+    def find(module, out, size):
+        out[0] = ctypes.addressof(table)
+        ctypes.cast(size, ctypes.POINTER(ctypes.c_uint))[0] = 16
+        return module == 1
+
+    exports = (ctypes.c_size_t * 2)(16, ctypes.cast(find, ctypes.c_void_p).value)
+    give = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_uint)(lambda _: ctypes.addressof(exports))
+    ctypes.CDLL(os.environ["NVTX_INJECTION64_PATH"]).InitializeInjectionNvtx2(give)
+    push, pop = (ctypes.CFUNCTYPE(ctypes.c_int)(slots[at]) for at in (9, 11))
+    for number in range(8):
+        push(f"batch {number}".encode())
+        for _ in range(3):
+            step()
+        pop()
+
+
+def launcher():
+    time.sleep(1)
+    for name in "profiles_itself", "for_ever":
+        subprocess.run([sys.executable, "-B", __file__, name], check=False)
+
+
+def no_work():
+    call("cuCtxSynchronize")
+
+
+def profiles_itself():
+    pauses(2)
+    ctypes.CDLL(None).cuptiSubscribe(ctypes.byref(ctypes.c_size_t()), 8, 0)
+
+
+def profiles_itself_unseen():
+    pauses(2)
+    time.sleep(0.3)
+    cuda.cuptiActivityDisable(10)
+    pauses(120)
+
+
+globals()[sys.argv[1]]()
