@@ -135,11 +135,12 @@ def count_races(recording: Recording) -> None:
 
 
 def time_workload(recording: Recording, name: str) -> None:
-    """A process is slow or fast as a whole, so the arms that are compared each get two, in turn."""
+    """A process is slow or fast as a whole, so the arms that are compared each get two."""
     starts = {"alone": [], "checked": ["inflight", "check", "--"], "sanitized": TORCH_SANITIZER}
     samples: dict[str, list[int]] = {arm: [] for arm in starts}
-    for arm in "alone", "checked", "checked", "alone", "sanitized":
-        done = run(starts[arm] + python("workloads.py", name))
+    turns = ["alone", "checked", "checked", "alone", "sanitized"]
+    runs = each(lambda arm: run(starts[arm] + python("workloads.py", name)), turns)
+    for arm, done in zip(turns, runs, strict=True):
         if done.returncode in (0, RACE_STATUS):
             samples[arm] += json.loads(done.stdout.splitlines()[-1])
         elif arm == "sanitized":
@@ -161,12 +162,13 @@ def time_workload(recording: Recording, name: str) -> None:
 
 
 def keep_reports(recording: Recording) -> None:
-    for name, arguments in {
-        "prefetch": ["prefetch.py"],
-        "prefetch_fixed": ["prefetch.py", "fixed"],
-        "offloaded_cache": ["offloaded_cache.py"],
-    }.items():
-        done = run(["inflight", "check", "--", *python(*arguments)])
+    check_it = ["inflight", "check", "--"]
+    commands = {
+        "prefetch": check_it + python("prefetch.py"),
+        "prefetch_fixed": check_it + python("prefetch.py", "fixed"),
+        "offloaded_cache": check_it + python("offloaded_cache.py"),
+    }
+    for name, done in zip(commands, each(run, commands.values()), strict=True):
         # What it said while the program ran, it says again at the end.
         report = re.search(
             r"^(Race 1:|Not followed:|inflight check: No).*", done.stderr, re.M | re.S

@@ -3,6 +3,7 @@
 `training` and `decoding` end by printing the nanoseconds that each of their timed rounds took.
 """
 
+import fcntl
 import json
 import sys
 import tempfile
@@ -11,18 +12,23 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-ROUNDS, WARM_UP = 8, 3
+ROUNDS, WARM_UP, PATIENCE_NS = 6, 2, 10e9
 
 
 def timed(one_round: Callable[[], object]) -> None:
     import torch
 
-    times = []
-    for _ in range(WARM_UP + ROUNDS):
-        start = time.perf_counter_ns()
-        one_round()
-        torch.cuda.synchronize()
-        times.append(time.perf_counter_ns() - start)
+    times: list[int] = []
+    # Processes take turns on the GPU, and start up side by side.
+    with open(__file__, "rb") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        while len(times) < WARM_UP + ROUNDS and sum(times[WARM_UP:]) < PATIENCE_NS:
+            start = time.perf_counter_ns()
+            one_round()
+            torch.cuda.synchronize()
+            times.append(time.perf_counter_ns() - start)
+        # A loader's workers have the file open too, so closing it is not enough.
+        fcntl.flock(turn, fcntl.LOCK_UN)
     print(json.dumps(times[WARM_UP:]))
 
 

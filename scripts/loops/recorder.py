@@ -125,12 +125,27 @@ def claim(recording: Recording, name: str, statement: str, holds: bool, evidence
     recording.claim(name, statement, "holds" if holds else "fails", evidence)
 
 
+def names_its_line(diagnosis: Any) -> bool:
+    """Some line must be named. In a file with marked lines, one of those must."""
+    if diagnosis["cause"] == "none":
+        return True
+    line = diagnosis["findings"][0]["evidence"]["line"] or ""
+    files = [
+        ((ROOT / file).read_text("utf-8").splitlines(), int(number))
+        for file, number in re.findall(r"(scripts/\S+):(\d+)", line)
+    ]
+    return any(
+        lines[number - 1].endswith(" fault") or not any(one.endswith(" fault") for one in lines)
+        for lines, number in files
+    )
+
+
 def score(recording: Recording, group: str, what: str, runs: list[tuple[str, Run, Any]]) -> None:
     """Each run comes with its name, and the causes that are right for it."""
     wrong = [
         f"{name} ({one.diagnosis['cause']})"
         for name, one, causes in runs
-        if one.diagnosis["cause"] not in causes
+        if one.diagnosis["cause"] not in causes or not names_its_line(one.diagnosis)
     ]
     evidence = f"{len(runs) - len(wrong)} of {len(runs)}" + f". Wrong: {', '.join(wrong)}" * bool(
         wrong

@@ -16,7 +16,7 @@ def get_batch() -> torch.Tensor:
 
 
 def train_step(batch: torch.Tensor) -> torch.Tensor:
-    loss = model(batch.repeat(8, 1)).square().mean()
+    loss = model(batch.repeat(16, 1)).square().mean()
     optimizer.zero_grad()
     loss.backward()
     optimizer.step()

@@ -68,9 +68,7 @@ pub fn run(
     }
     let recorded = session.read(|process| {
         let (path, mut bytes) = (path(folder, process.id), Vec::new());
-        process
-            .write(&mut bytes, window.skip == 0.0)
-            .map_err(|error| error.to_string())?;
+        process.write(&mut bytes).map_err(|error| error.to_string())?;
         file::write_all(&[(path.clone(), bytes)]).map_err(unwritable)?;
         warn(&printable(&format!("Wrote {}", path.display())));
         traces.push(path);

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 
-from driver import call, cube, cuda, device, pinned, start, stream, sync, up
+from driver import call, cube, cuda, device, down, pinned, start, stream, sync, up
 
 start()
 on, x, host = stream(), device(), pinned()
@@ -83,6 +83,12 @@ def launcher():
     time.sleep(1)
     for name in "profiles_itself", "for_ever":
         subprocess.run([sys.executable, "-B", __file__, name], check=False)
+
+
+def saves_at_the_end():
+    pauses()
+    time.sleep(1)
+    down(host, x, on)
 
 
 def no_work():

@@ -148,6 +148,7 @@ impl Cause {
                 | Suspect::Scalars
                 | Suspect::ManySmall
                 | Suspect::Waits
+                | Suspect::Allocating
         )
     }
 

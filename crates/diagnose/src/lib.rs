@@ -34,7 +34,7 @@ const WORTH_FIXING: f64 = 0.05;
 const WORTH_NAMING: f64 = 0.01;
 /// The profiler's share is only an estimate, so it may not explain away this much of a step.
 const TOO_PLAIN: f64 = 0.1;
-/// A graph cannot hold a wait, so one that costs this much must go first.
+/// A graph cannot hold a wait or a free, so one that costs this much must go first.
 const BEFORE_A_GRAPH: f64 = 0.08;
 const FEW_WAITS: usize = 4;
 const NEARLY: f64 = 0.85;
@@ -51,6 +51,7 @@ pub struct Diagnosis {
     pub worst_step_us: f64,
     pub start_up_steps: usize,
     pub start_up_us: f64,
+    pub after_steps_us: f64,
     pub untraced_step_us: f64,
     pub kernel_us: f64,
     pub step: Shares,
@@ -218,6 +219,7 @@ fn of_device(trace: &Trace, device: u32) -> Diagnosis {
         start_up_steps: program.first_steady,
         start_up_us: recorder.start_up_us
             + steps::mean(start_up) * start_up.len() as f64,
+        after_steps_us: recorder.after_us,
         untraced_step_us,
         kernel_us: kernels.into_iter().fold(0.0, |total, time| total + time.len()),
         figures: picture::draw(

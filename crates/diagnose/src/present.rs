@@ -114,6 +114,12 @@ impl Diagnosis {
                 time(self.start_up_us)
             );
         }
+        if self.after_steps_us > 0.0 {
+            verdict += &format!(
+                " Other work follows the last step for {}, and is not judged.",
+                time(self.after_steps_us)
+            );
+        }
         if self.step.unrecorded_us > 0.1 * self.step_us {
             verdict += &format!(
                 " For {} of the step, queued work waits behind something that is not in the trace, such as \

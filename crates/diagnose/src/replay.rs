@@ -5,7 +5,7 @@
 
 use super::pauses::LONGEST_PAUSE;
 use super::program::{Job, Moment, PROMPT, Program};
-use super::trace::{Activity, Interval, Kind, Scope};
+use super::trace::{Activity, Framework, Interval, Kind, Scope};
 use std::collections::HashMap;
 
 /// From one kernel to the next on a stream that has both queued.
@@ -16,8 +16,9 @@ const LATENCY: f64 = 8.0;
 const IN_A_GRAPH: f64 = 0.4;
 /// What the profiler adds to the host's time for an operator, a Python function and a CUDA call.
 const PROFILING: [f64; 3] = [2.0, 0.5, 6.0];
-/// What the agent adds for a CUDA call.
+/// What the agent adds for a CUDA call, and for one of PyTorch's with its operators.
 const RECORDING: f64 = 3.0;
+const RECORDING_PYTORCH: f64 = 7.0;
 const MOST_PROFILING: f64 = 0.6;
 
 /// The pace at which the host gets from one call to the next.
@@ -42,11 +43,12 @@ impl Host {
         }
         // Any more are in some long loop of Python's, and not between launches.
         counts[1] = counts[1].min(10.0 * counts[0]);
-        let each = if program.trace.recorder.is_some() {
-            [0.0, 0.0, RECORDING]
-        } else {
-            PROFILING
-        };
+        let each =
+            match program.trace.recorder.as_ref().map(|recorder| recorder.framework) {
+                None => PROFILING,
+                Some(Framework::PyTorch) => [0.0, 0.0, RECORDING_PYTORCH],
+                Some(_) => [0.0, 0.0, RECORDING],
+            };
         let cost: f64 = counts.iter().zip(each).map(|(count, each)| count * each).sum();
         let launching = run(program, &Change::default(), Self::Traced).1;
         Self::Untraced((cost / launching.max(1.0)).min(MOST_PROFILING))

@@ -25,8 +25,9 @@ pub struct Trace {
 #[serde(default)]
 pub struct Recorder {
     pub framework: Framework,
-    /// The time before the first step.
+    /// The time before the first step, and that after the last.
     pub start_up_us: f64,
+    pub after_us: f64,
     pub dropped: u64,
     pub is_full: bool,
 }

@@ -81,8 +81,8 @@ fn category_and_name(kind: WorkKind) -> (&'static str, Option<&'static str>) {
 }
 
 impl Process {
-    /// Compressed with gzip. `is_from_start` is whether the recording began when CUDA did.
-    pub fn write(&self, file: impl Write, is_from_start: bool) -> io::Result<()> {
+    /// Compressed with gzip.
+    pub fn write(&self, file: impl Write) -> io::Result<()> {
         let (mut places, mut is_rust) = (Places::default(), false);
         let lines: HashMap<u64, String> =
             HashMap::from_iter(self.stacks.iter().filter_map(|(id, frames)| {
@@ -105,13 +105,22 @@ impl Process {
             .chain(self.work.first().map(|work| work.start));
         let (origin, steps) = (firsts.min().unwrap_or(0), steps::find(self));
         let us = |ns: u64| ns as f64 / 1e3;
-        let start_up = steps
-            .first()
-            .filter(|_| is_from_start)
-            .map_or(0, |first| first.saturating_sub(origin));
+        // A recording may begin and end within a step, and that part is not worth a word.
+        let longest = steps.windows(2).map(|step| step[1] - step[0]).max().unwrap_or(0);
+        let left_out = |time: Option<u64>| {
+            us(time.filter(|&time| time > 2 * longest).unwrap_or(0))
+        };
+        let end = self
+            .work
+            .last()
+            .map_or(0, |work| work.end)
+            .min(self.host.last().map_or(0, |host| host.end));
+        let start_up =
+            left_out(steps.first().map(|first| first.saturating_sub(origin)));
+        let after = left_out(steps.last().map(|&last| end.saturating_sub(last)));
 
         let mut out = BufWriter::new(GzEncoder::new(file, Compression::fast()));
-        let about = json!({"framework": framework, "start_up_us": us(start_up), "dropped": self.dropped, "is_full": self.is_full});
+        let about = json!({"framework": framework, "start_up_us": start_up, "after_us": after, "dropped": self.dropped, "is_full": self.is_full});
         let gpus = Vec::from_iter(
             self.gpus.iter().map(|(id, name)| json!({"id": id, "name": name})),
         );

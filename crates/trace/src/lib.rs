@@ -2,6 +2,7 @@
 //! `torch.profiler`, which the diagnosis and Perfetto both read.
 
 mod chrome;
+mod cycle;
 mod process;
 mod session;
 mod steps;
