@@ -37,7 +37,7 @@ const SearchTerms = {
   "prefetch.html#in-pytorch": "num_workers, prefetch_factor",
   "zero-copy.html#let-a-kernel-copy": "cudaHostGetDevicePointer, cuMemHostGetDevicePointer, cudaHostAllocMapped, zero-copy",
   "graph-replay.html#the-snapshot-is-gone": "cudaGraphLaunch, cuGraphLaunch, cudaStreamBeginCapture, cuStreamBeginCapture, torch.cuda.CUDAGraph",
-  "reading-a-trace.html#record-one": "torch.profiler, export_chrome_trace, with_stack",
+  "reading-a-trace.html#record-one-with-pytorchs-profiler": "torch.profiler, export_chrome_trace, with_stack",
   "reading-a-trace.html#what-the-rows-mean": "Memcpy HtoD (Pageable -> Device), Memcpy HtoD (Pinned -> Device), Memcpy DtoH (Device -> Pageable), Memcpy DtoH (Device -> Pinned), cudaLaunchKernel, cudaMemcpyAsync, aten::copy_, aten::to, ProfilerStep",
   "reading-a-trace.html#a-waits-length-is-not-its-cost": "cudaStreamSynchronize",
   "wrong-data.html#the-bug-disappears-when-i-add-a-print-or-a-sleep": "CUDA_LAUNCH_BLOCKING",

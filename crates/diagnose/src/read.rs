@@ -14,10 +14,10 @@ use std::io::{self, BufRead, Read, Seek};
 const GZIP: &[u8] = b"\x1f\x8b";
 const ZSTANDARD: &[u8] = b"\x28\xb5\x2f\xfd";
 const NSIGHT: [&[u8]; 2] = [b"NVIDIA Tegra Profiler Report", b"SQLite format 3"];
-pub const FROM_NSIGHT: &str = "it is a report of Nsight Systems, or a database. Record the loop with \
-    torch.profiler, and save it with export_chrome_trace()";
+pub const FROM_NSIGHT: &str = "it is a report of Nsight Systems, or a database. Record the program with \
+    `inflight diagnose -- COMMAND`";
 const FROM_JAX: &str = "it is a trace of JAX's or TensorFlow's profiler, and only those of torch.profiler \
-    are read. Open it in XProf, or at ui.perfetto.dev";
+    are read. Record the program with `inflight diagnose -- COMMAND`, or open this in XProf";
 const EVENTS: &str = "traceEvents";
 /// What follows the last event is no longer than this.
 const TRAILER: u64 = 4096;
