@@ -6,12 +6,13 @@
 //!
 //! | You have | Use |
 //! |---|---|
-//! | a loop over batches | [`Loader`] |
+//! | a loop over batches | [`Loader::for_each_batch`] |
 //! | data that you can produce in pinned memory | [`PinnedBuffer`] or [`PinnedPool`], with [`upload`] and [`download`] |
 //! | ordinary slices, one or many | [`Stager`] |
 //! | data to convert, gather or read on the way | [`Stager::upload_with`] |
 //! | an iterator of plain slices | [`Prefetcher`] |
-//! | an async server | `.await` on a [`Transfer`], and [`PinnedPool::try_take`] |
+//! | an async server | `.await` on a [`Transfer`], and [`PinnedPool::acquire`] |
+//! | a framework that owns its buffers, such as candle | [`Views::take_slice`] and [`download_from`] |
 //!
 //! ```no_run
 //! use cudarc::driver::CudaContext;
@@ -78,6 +79,7 @@
 
 mod arrival;
 mod block;
+mod borrowed;
 mod capture;
 mod context;
 mod error;
@@ -92,12 +94,15 @@ mod staging;
 mod watcher;
 
 pub use arrival::Arrival;
+pub use borrowed::{BorrowedDownload, download_from};
 pub use error::{Error, Failure};
 pub use in_flight::{
     Buffers, Transfer, download, download_range, upload, upload_range, upload_to_new,
 };
 pub use lent::Lent;
-pub use loader::{Batches, Blank, Epoch, Loaded, Loader, Tensor, Views};
+pub use loader::{
+    AnyError, BatchError, Batches, Blank, Epoch, Loaded, Loader, Tensor, Views,
+};
 pub use pinned::PinnedBuffer;
 pub use pool::PinnedPool;
 pub use prefetch::{Batch, Prefetcher};

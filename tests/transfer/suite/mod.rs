@@ -3,6 +3,7 @@
 mod awaiting;
 mod buffers;
 mod capture;
+mod frameworks;
 mod holding;
 mod loader;
 pub mod other_streams;

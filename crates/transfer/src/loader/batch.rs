@@ -7,7 +7,7 @@ use crate::capture::require_not_capturing;
 use crate::context::require_context;
 use crate::{Error, Lent};
 use bytemuck::Pod;
-use cudarc::driver::{CudaStream, CudaView, CudaViewMut};
+use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut, DeviceSlice};
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -169,6 +169,29 @@ impl Views<'_> {
         let buffer = self.slot.device_mut(self.index_of(tensor)?);
         // SAFETY: as in `view`.
         unsafe { buffer.view_mut(tensor.len) }.ok_or(Error::ForeignTensor)
+    }
+
+    /// Gives you a tensor's memory to keep, with no copy, for a framework such as candle that must own
+    /// its buffers. It is as if you had allocated it on `stream` and uploaded to it there.
+    ///
+    /// The loader allocates a new buffer in its place. It takes the handle, which
+    /// [`Loader::for_each_batch`](super::Loader::for_each_batch) gives you.
+    pub fn take_slice<T: Pod>(
+        &mut self,
+        stream: &Arc<CudaStream>,
+        tensor: Tensor<T>,
+    ) -> Result<CudaSlice<T>, Error> {
+        let index = self.index_of(&tensor)?;
+        require_context(
+            self.slot.device(index).view().stream().context(),
+            stream.context(),
+        )?;
+        require_not_capturing(stream)?;
+        let _relaxed = crate::capture::Relaxed::enter()?;
+        self.slot.make_follow(stream)?;
+        // SAFETY: the upload wrote `len` elements of `T`, and `stream` now waits for it. The new buffer
+        // is not initialised, but its only handle is gone.
+        unsafe { self.slot.device_mut(index).replace_and_give(stream, tensor.len) }
     }
 
     fn index_of<T>(&self, tensor: &Tensor<T>) -> Result<usize, Error> {

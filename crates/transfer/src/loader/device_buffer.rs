@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::{mem, ptr};
 
 pub struct DeviceBuffer {
-    /// Never replaced, and never moved out.
+    /// Never replaced, and moved out only once it has its own event back.
     slice: CudaSlice<u8>,
     pub address: CUdeviceptr,
     /// The slice's own event for reads, and its offset within the slice. `None` with tracking off.
@@ -64,6 +64,35 @@ impl DeviceBuffer {
     pub unsafe fn view_mut<T>(&mut self, len: usize) -> Option<CudaViewMut<'_, T>> {
         // SAFETY: the caller's promise.
         unsafe { self.slice.transmute_mut(len) }
+    }
+
+    /// Leaves a new buffer of the same size in its place, and returns the memory with `stream` for its home.
+    ///
+    /// # Safety
+    /// Its first `len` elements must be valid as `T`, once the work that `stream` waits for has ended.
+    pub unsafe fn replace_and_give<T>(
+        &mut self,
+        stream: &Arc<CudaStream>,
+        len: usize,
+    ) -> Result<CudaSlice<T>, Error> {
+        crate::capture::require_not_capturing(self.slice.stream())?;
+        let new = Self::new(self.slice.stream(), self.slice.len())?;
+        // Recording this use would make the next upload wait for it.
+        drop(crate::order::unrecorded(self.begin_write(stream).1));
+        // This also reports a failure of the waits that cudarc has just queued.
+        stream.context().bind_to_thread()?;
+        let mut old = mem::ManuallyDrop::new(mem::replace(self, new));
+        // SAFETY: `old` is never dropped or used again, and its slice has its own event back, as in `drop`.
+        // The memory then has one owner, and is as the caller promised.
+        let mut owned = unsafe {
+            if let Some((event, offset)) = old.displaced.take() {
+                (&raw mut old.slice).byte_add(offset).cast::<CudaEvent>().write(event);
+            }
+            stream.upgrade_device_ptr(ptr::read(&old.slice).leak(), len)
+        };
+        // Now cudarc orders a use on any other stream after the upload too.
+        drop(owned.device_ptr_mut(stream));
+        Ok(owned)
     }
 
     /// Puts `stream` after every use so far, and later uses after what is queued while the guard lives.

@@ -3,12 +3,14 @@
 mod batch;
 mod device_buffer;
 mod epoch;
+mod scoped;
 mod slot;
 mod slot_pool;
 mod worker;
 
 pub use batch::{Blank, Loaded, Tensor, Views};
 pub use epoch::{Batches, Epoch};
+pub use scoped::{AnyError, BatchError};
 pub(super) use {slot_pool::SlotPool, worker::Worker};
 
 use super::Error;

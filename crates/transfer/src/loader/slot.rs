@@ -112,6 +112,15 @@ impl Slot {
         Ok(())
     }
 
+    /// Orders `stream` after the upload, and after each use that has been marked.
+    pub fn make_follow(&self, stream: &CudaStream) -> Result<(), Error> {
+        Ok(self
+            .used
+            .iter()
+            .chain(&self.sent)
+            .try_for_each(|event| stream.wait(event))?)
+    }
+
     pub fn device(&self, index: usize) -> &DeviceBuffer {
         &self.buffers[index].1
     }

@@ -179,6 +179,16 @@ impl BlockCache {
         }
     }
 
+    /// `None` unless a block of just that size can be used at once.
+    pub fn lend_idle(
+        self: &Arc<Self>,
+        bytes: usize,
+    ) -> Option<Result<PooledBlock, Error>> {
+        let mut state = self.lock();
+        let block = state.take_ready(|size| size == bytes)?;
+        Some(self.check_out(state, bytes, false, || Ok(block)))
+    }
+
     /// Counts `bytes` as lent, and then gets their block outside the lock.
     fn check_out(
         self: &Arc<Self>,
@@ -231,6 +241,22 @@ pub struct PooledBlock {
 impl PooledBlock {
     pub fn start(&self) -> NonNull<u8> {
         self.block.as_ref().expect("it is given out with its block").start
+    }
+}
+
+impl PooledBlock {
+    /// A block of over twice the size that was asked for would keep others waiting, so it is freed instead.
+    pub fn unless_oversized(mut self, bytes: usize) -> Option<Self> {
+        if self.bytes / 2 <= bytes {
+            return Some(self);
+        }
+        let builder = std::thread::Builder::new().name("inflight-free".into());
+        // It counts as lent until it has been freed.
+        drop(builder.spawn(move || {
+            drop(self.block.take());
+            drop(self);
+        }));
+        None
     }
 }
 

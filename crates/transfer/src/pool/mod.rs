@@ -1,5 +1,6 @@
 //! Pinned buffers that are used again.
 
+mod acquire;
 mod cache;
 mod fence;
 
@@ -81,6 +82,35 @@ impl PinnedPool {
         len: usize,
     ) -> Result<PinnedBuffer<T>, Error> {
         self.lend(len, WhenFull::Refuse, false)
+    }
+
+    /// As [`take`](Self::take), for async code on any executor. It waits its turn until a buffer is
+    /// free, and another thread does any pinning. Dropping the future gives up its turn. The task
+    /// itself zeroes a buffer that has been used before, which takes as long as filling it.
+    ///
+    /// It fails if the buffer is larger than the pool's limit or cannot be pinned, or after a GPU fault. Tasks that
+    /// each hold one buffer and await a second can wait for ever, so take one that has room for both.
+    ///
+    /// ```no_run
+    /// # async fn f(pool: inflight_transfer::PinnedPool) -> Result<(), inflight_transfer::Error> {
+    /// let mut request = pool.acquire::<f32>(1024).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn acquire<T: Pod>(&self, len: usize) -> Result<PinnedBuffer<T>, Error> {
+        let (bytes, cache) = (bytes_of::<T>(len)?, &self.cache);
+        if bytes == 0 {
+            return self.try_take(len);
+        }
+        let block =
+            acquire::when_free(cache, size_class(bytes).min(bytes.max(cache.limit)))
+                .await?;
+        let is_dirty = !block.is_new;
+        let mut buffer =
+            PinnedBuffer::within(&cache.context, Storage::Pooled(block), len);
+        if is_dirty {
+            bytemuck::fill_zeroes(&mut buffer);
+        }
+        Ok(buffer)
     }
 
     fn lend<T: Pod>(
