@@ -2,7 +2,7 @@
 
 use crate::files::files_in;
 use crate::project::Project;
-use crate::{readme, refuse_any, say};
+use crate::{notebook, readme, refuse_any, say};
 use anyhow::Result;
 use inflight_report::recording::{Recording, file};
 use inflight_report::render::figure_files;
@@ -47,6 +47,12 @@ pub fn problems(project: &Project) -> Result<Vec<String>> {
     if readme::renewed(project)?.is_some() {
         problems.push("README.md: its table differs from the recordings. Run `cargo xtask figures`".into());
     }
+    if notebook::renewed(project)?.is_some() {
+        problems.push(format!(
+            "{}: it differs from its lessons. Run `cargo xtask figures`",
+            notebook::NOTEBOOK
+        ));
+    }
     let orphans = orphans(&project.root, &wanted)?;
     problems.extend(orphans.iter().map(|path| problem(path, "no recording draws it")));
     Ok(problems)
@@ -64,5 +70,6 @@ pub fn redraw(project: &Project) -> Result<()> {
     say(&format!("Drawing {} figures into {FIGURES}.", wanted.len()));
     file::write_all(&Vec::from_iter(wanted))?;
     readme::renew(project)?;
+    notebook::renew(project)?;
     Ok(orphans.iter().try_for_each(fs::remove_file)?)
 }

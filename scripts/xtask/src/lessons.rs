@@ -54,7 +54,7 @@ impl Lesson {
         let dependencies = dependencies(root, &file, repository)?;
         let commented: String =
             dependencies.lines().map(|line| format!("//   {line}\n")).collect();
-        let heading = "// From the book In Flight. Save it as src/main.rs, and add to Cargo.toml:";
+        let heading = "// From the book In Flight. Save it as src/main.rs, and add under [dependencies] in Cargo.toml:";
         Ok(Self { file: format!("{heading}\n//\n{commented}\n{file}"), dependencies })
     }
 }
@@ -70,7 +70,7 @@ fn dependencies(root: &Path, code: &str, repository: Option<&str>) -> Result<Str
     };
     let uses = |name: &str| code.contains(&format!("{}::", name.replace('-', "_")));
 
-    let mut lines = String::from("[dependencies]\n");
+    let mut lines = String::new();
     for name in CRATES.into_iter().filter(|name| uses(name)) {
         let version =
             version(name).with_context(|| format!("Cargo.toml lacks {name}"))?;

@@ -7,6 +7,7 @@ mod downloads;
 mod figures;
 mod files;
 mod lessons;
+mod notebook;
 mod project;
 mod reader;
 mod readme;

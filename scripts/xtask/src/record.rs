@@ -149,6 +149,7 @@ fn adopt_as_reference(root: &Path, folder: &Path, names: &[String]) -> Result<()
     // If other recordings keep the project from loading, the next build says so.
     if let Ok(project) = Project::load(root) {
         readme::renew(&project)?;
+        crate::notebook::renew(&project)?;
         let left =
             project.recordings().iter().filter(|(_, one)| project.is_foreign(one));
         let left = Vec::from_iter(left.map(|(name, _)| &**name));

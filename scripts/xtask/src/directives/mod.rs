@@ -29,7 +29,7 @@ const UNRECORDED: &str = "<span class=\"unrecorded\">[not yet recorded]</span>";
 const ANSWER: &str = "<details class=\"answer\">";
 
 /// Text that begins like a directive of one of these names is a slip.
-const NAMES: [&str; 25] = [
+const NAMES: [&str; 27] = [
     "advice",
     "assume",
     "checkout",
@@ -42,6 +42,7 @@ const NAMES: [&str; 25] = [
     "lead",
     "lesson",
     "listing",
+    "notebook",
     "output",
     "play",
     "predict",
@@ -50,15 +51,13 @@ const NAMES: [&str; 25] = [
     "run",
     "scorecard",
     "second_run",
+    "switch",
     "table",
     "trace",
     "value",
     "verdict",
     "verdicts",
 ];
-
-/// Output longer than this starts folded.
-const SHORT_OUTPUT: usize = 36;
 
 struct Directive<'a> {
     place: Range<usize>,
@@ -241,7 +240,8 @@ pub fn expand(
         ));
     }
 
-    let notices = page.notices();
+    let has_both = scan(&text).any(|directive| directive.name == "pytorch");
+    let notices = page.notices() + if has_both { take_home::SWITCH } else { "" };
     if !notices.is_empty() {
         let below_title = expanded.find('\n').unwrap_or(expanded.len());
         expanded.insert_str(below_title, &format!("\n\n{notices}\n"));
@@ -292,6 +292,8 @@ impl<'a> Page<'a> {
             ("lesson", [example]) => self.lesson(example)?,
             ("pytorch", [example]) => self.pytorch_lesson(example)?,
             ("output", [example, name]) => self.output(example, name)?,
+            ("notebook", []) => self.notebook()?,
+            ("switch", []) => take_home::SWITCH.into(),
             ("checkout", []) => self.checkout(),
             ("run", [example]) => self.run(example)?,
             ("figure", [example, id, caption]) => self.chart(example, id, caption)?,
@@ -412,13 +414,14 @@ impl<'a> Page<'a> {
         let recording = self.recording(example)?;
         let output =
             terminal::report(&Recording { recorded: true, ..recording.clone() });
-        let open = if output.lines().count() <= SHORT_OUTPUT { " open" } else { "" };
-        Ok(format!(
-            "<div class=\"run\" data-example=\"{example}\"><pre><code class=\"language-console\">cargo run --example \
-             {example}</code></pre><details{open}><summary>Its output. {}</summary>{}</details></div>",
+        let rust = format!(
+            "<div class=\"run{}\" data-example=\"{example}\"><pre><code class=\"language-console\">cargo run --example \
+ {example}</code></pre><details><summary>Its output. {}</summary>{}</details></div>",
+            self.rust_only(example),
             html::provenance(&[Side::reference(recording)]),
             html::preformatted(&output),
-        ))
+        );
+        Ok(rust + &self.python_run(example)?)
     }
 }
 

@@ -36,7 +36,13 @@ impl Page<'_> {
             None => 0..text.lines().count(),
         };
         let lines = text.lines().take(range.end).skip(range.start);
-        let code = dedent(lines.filter(|line| !line.contains("// ANCHOR")).collect());
+        let code = dedent(
+            lines
+                .filter(|line| {
+                    !line.contains("// ANCHOR") && !line.contains("# ANCHOR")
+                })
+                .collect(),
+        );
         let source = match &self.index.repository {
             Some(url) => escape(&format!(
                 "{url}/blob/HEAD/{file}#L{}-L{}",

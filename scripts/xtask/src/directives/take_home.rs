@@ -2,12 +2,62 @@
 
 use super::Page;
 use crate::lessons::Lesson;
+use crate::notebook;
 use anyhow::{Context, Result};
 use inflight_report::recording::PEER;
 use inflight_report::render::side::Side;
 use inflight_report::render::{escape, html};
 
+pub const SWITCH: &str = "<div class=\"language\"></div>";
+
 impl Page<'_> {
+    fn has_pytorch(&self, name: &str) -> bool {
+        self.index.embedded.contains(&("pytorch".into(), name.into()))
+    }
+
+    /// The class that hides an element from those who have chosen PyTorch, if they have one of their own.
+    pub(super) fn rust_only(&self, name: &str) -> &'static str {
+        if self.has_pytorch(name) { " rust" } else { "" }
+    }
+
+    fn python_file(&mut self, name: &str) -> Result<String> {
+        let text = self.read(format!("examples/{name}/lesson.py"))?;
+        let link = self.download(format!("lessons/{name}.py"), text);
+        Ok(format!("<a href=\"{link}\" download>{}</a>", escape(&format!("{name}.py"))))
+    }
+
+    pub(super) fn python_run(&mut self, name: &str) -> Result<String> {
+        if !self.has_pytorch(name) {
+            return Ok(String::new());
+        }
+        Ok(format!(
+            "<div class=\"pytorch\"><p class=\"file\">{}</p><pre><code class=\"language-console\">python {}.py</code></pre>{}</div>",
+            self.python_file(name)?,
+            escape(name),
+            self.output(PEER, name)?
+        ))
+    }
+
+    pub(super) fn notebook(&mut self) -> Result<String> {
+        let repository = self.index.repository.as_deref();
+        let built = notebook::build(self.project, repository)?
+            .context("the notebook has no outline")?;
+        let colab = repository
+            .and_then(|url| url.strip_prefix("https://github.com/"))
+            .map(|name| {
+                let address = escape(&format!(
+                    "https://colab.research.google.com/github/{name}/blob/main/{}",
+                    notebook::NOTEBOOK
+                ));
+                format!(" (<a href=\"{address}\">Open in Colab</a>)")
+            });
+        let link = self.download("lessons/in-flight.ipynb".into(), built);
+        Ok(format!(
+            "<a href=\"{link}\" download>in-flight.ipynb</a>{}",
+            colab.unwrap_or_default()
+        ))
+    }
+
     pub(super) fn lesson(&mut self, name: &str) -> Result<String> {
         let Lesson { dependencies, file } =
             Lesson::read(&self.project.root, name, self.index.repository.as_deref())?;
@@ -19,22 +69,40 @@ impl Page<'_> {
             false => String::new(),
         };
         let link = self.download(format!("lessons/{name}.rs"), file.clone());
+        let python = match self.has_pytorch(name) {
+            true => format!(
+                "\n\n<div class=\"lesson pytorch\">\n\n**Take it home.** {} is this chapter as one program. Save it, and run \
+ `python {name}.py` wherever PyTorch has a GPU. With no GPU of your own, use [the notebook]({}introduction.html#with-no-gpu-of-your-own).\n\n</div>",
+                self.python_file(name)?,
+                self.to_root()
+            ),
+            false => String::new(),
+        };
         Ok(format!(
-            "<div class=\"lesson\">\n\n**Take it home.** <a href=\"{link}\" download>{}</a> is this chapter as one \
-             program. Make a project with `cargo new lesson`, save the file as its `src/main.rs`, put these lines in \
-             its `Cargo.toml`, and `cargo run --release`.{checkout}\n\n````toml\n{dependencies}````\n\n\
+            "<div class=\"lesson{}\">\n\n**Take it home.** <a href=\"{link}\" download>{}</a> is this chapter as one \
+             program. Make a project with `cargo new lesson`, save the file as its `src/main.rs`, add these lines to \
+             the end of its `Cargo.toml`, and `cargo run --release`.{checkout}\n\n````toml\n{dependencies}````\n\n\
              <details><summary>The whole file, to read or copy</summary>\n\n````rust,ignore\n{file}````\n\n\
-             </details></div>",
+             </details></div>{python}",
+            self.rust_only(name),
             escape(&format!("{name}.rs")),
         ))
     }
 
-    /// An example's `lesson.py`, and what it printed when `pytorch` was recorded.
+    /// An example's `lesson.py`, without its summary, which may answer a prediction, or its test for a GPU.
     pub(super) fn pytorch_lesson(&mut self, name: &str) -> Result<String> {
-        let file = format!("examples/{name}/lesson.py");
-        let listing = self.listing(&file, None)?;
-        self.download(format!("lessons/{name}.py"), self.read(&file)?);
-        Ok(format!("{listing}\n\n{}", self.output(PEER, name)?))
+        let listing = self.listing(&format!("examples/{name}/lesson.py"), None)?;
+        let is_shown =
+            |block: &&str| !block.starts_with("if not torch.cuda.is_available():");
+        let (before, code) =
+            listing.split_once("````python\n").context("it is not Python")?;
+        let code = code
+            .strip_prefix("\"\"\"")
+            .and_then(|rest| rest.split_once("\"\"\""))
+            .map_or(code, |(_, rest)| rest);
+        let code = Vec::from_iter(code.trim_start().split("\n\n").filter(is_shown))
+            .join("\n\n");
+        Ok(format!("{before}````python\n{code}"))
     }
 
     /// What a program printed when a script recorded it.
