@@ -30,6 +30,30 @@ export const TROUBLES = [
   ["side stream gigabytes", "side-streams-cost"],
   ["pin shared memory", "huge-or-shared"],
   ["WSL2 OOM", "out-of-memory-with"],
+  ["RuntimeError: CUDA error: an illegal memory access was encountered", "an-illegal-memory"],
+  ["illegal memory access only sometimes", "an-illegal-memory"],
+  ["random illegal memory access goes away with CUDA_LAUNCH_BLOCKING", "an-illegal-memory"],
+  ["NaN after adding prefetcher", "nans-after-adding"],
+  ["loss is nan with data prefetch stream", "nans-after-adding"],
+  ["flaky accuracy", "accuracy-is-flaky"],
+  ["validation accuracy changes every run", "accuracy-is-flaky"],
+  ["corrupt checkpoint", "a-saved-checkpoint"],
+  ["async checkpoint has wrong weights", "a-saved-checkpoint"],
+  ["which stream does backward run on", "gradients-are-wrong"],
+  ["wrong gradients with multiple streams", "gradients-are-wrong"],
+  ["nonzero slow", "nonzero-or-a"],
+  ["boolean mask indexing sync", "nonzero-or-a"],
+  ["low utilization", "gpu-utilisation"],
+  ["low utilisation", "gpu-utilisation"],
+  ["step time spikes", "step-time-spikes"],
+  ["training pauses every few steps", "step-time-spikes"],
+  ["all_reduce async_op wrong result", "wrong-values-around"],
+  ["nccl race", "wrong-values-around"],
+  ["nccl slow", "nccl-collectives"],
+  ["DDP communication not overlapping", "nccl-collectives"],
+  ["fp16 nan", "nans-in-fp16"],
+  ["mixed precision loss nan overflow or race", "nans-in-fp16"],
+  ["send half precision to gpu", "does-sending-fp16"],
 ];
 
 export const NAMES = [
@@ -57,6 +81,10 @@ export const NAMES = [
   ["ipc_collect", "gpu-memory-is-held"],
   ["capture_error_mode", "a-graph-capture"],
   ["cudaMallocManaged", "a-segfault-on"],
+  ["NCCL", "wrong-values-around"],
+  ["allreduce", "nccl-collectives"],
+  ["fp16", "nans-in-fp16"],
+  ["torch.nonzero", "nonzero-or-a"],
 ];
 
 /** Each in the words of a public report, model-labelled. The section must cite that report for its cause. */
@@ -100,5 +128,6 @@ export const REPORTS = [
   ["GPU memory leak tensors sent between processes", "gpu-memory-is-held", "slime/pull/1731"],
   ["SIGSEGV on Jetson", "a-segfault-on", "mlx/issues/3645"],
   ["invalid device ordinal event handle", "an-event-cannot", "pytorch/pull/15974"],
+  ["forked writer reads reused pinned memory", "a-saved-checkpoint", "Megatron-LM/pull/2288"],
   ["cold model load slow", "loading-a-model-or", "safetensors/issues/729"],
 ];
