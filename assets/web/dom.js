@@ -55,6 +55,15 @@ const Dom = (() => {
     return { controls: html("div", { class: "controls" }, back, slider, next), said };
   }
 
+  /** Gives nothing if the browser forbids storage. @template T @param {() => T} use */
+  function stored(use) {
+    try {
+      return use();
+    } catch {
+      return undefined;
+    }
+  }
+
   /** Has the browser save a file. @param {string} name @param {string} text */
   function download(name, text) {
     const href = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
@@ -75,5 +84,5 @@ const Dom = (() => {
     update();
   }
 
-  return { RESULTS_CHANGED, html, svg, button, checkbox, stepper, download, withRecorded };
+  return { RESULTS_CHANGED, html, svg, button, checkbox, stepper, stored, download, withRecorded };
 })();

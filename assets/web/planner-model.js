@@ -4,7 +4,7 @@
 
 /**
  * @typedef {{count: number, bytes: number, compute: number}} Job
- * @typedef {{id: string, label: string, role: string, page: string, time: number}} Strategy
+ * @typedef {{id: string, label: string, role: string, page: string, time: number, effort: number}} Strategy
  */
 
 const PlannerModel = (() => {
@@ -28,17 +28,17 @@ const PlannerModel = (() => {
     const pipeline = (alone, ...stages) => alone + (count - 1) * Math.max(...stages);
     const [onePageable, onePinned, staging] = [pageable(Math.min(bytes, SMALL)) + fill + compute, pinned(bytes) + compute, stagedCall + fill];
     const unwaited = bytes <= blocks.threshold ? pipeline(onePageable, staging, link + compute) : pipeline(onePageable, staging + compute);
-    /** @type {[string, string, string, string, number][]} */
+    /** @type {[string, string, string, string, number][]} The simplest first. */
     const all = [
       ["pageable_each", "Pageable, wait after each", "pageable", "non-blocking", count * onePageable],
       ["pageable_once", "Pageable, wait once", "pageable", "non-blocking", unwaited],
       ["pinned_each", "Already pinned, wait after each", "pinned", "synergies", count * onePinned],
       ["pinned_once", "Already pinned, wait once", "pinned", "synergies", pipeline(onePinned, call, link + compute)],
       ["pinned_overlapped", "Already pinned, copies on their own stream", "pinned", "overlap", pipeline(onePinned, call, link, compute)],
-      ["staged_once", "Pin through two buffers, copies on their own stream", "pinning", "prefetch", pipeline(fill + onePinned, call + fill, link, compute)],
       ["stager", "Pack with the Stager, then compute", "pinning", "wire-speed", Recorded.curve(stager, "upload_all/inflight/")(total) + count * compute],
+      ["staged_once", "Pin through two buffers, copies on their own stream", "pinning", "prefetch", pipeline(fill + onePinned, call + fill, link, compute)],
     ];
-    return all.map(([id, label, role, page, time]) => ({ id, label, role, page, time })).sort((a, b) => a.time - b.time);
+    return all.map(([id, label, role, page, time], effort) => ({ id, label, role, page, time, effort })).sort((a, b) => a.time - b.time);
   }
 
   /** The model's relative error on each recorded upload that is not among its inputs, least first.

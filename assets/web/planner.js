@@ -34,8 +34,8 @@
   /** @param {Strategy[]} ranked */
   function recommendation(ranked) {
     const ordinary = ranked.filter(({ role }) => role !== "pinned");
-    const best = ordinary.filter(({ time }) => time <= TIE * ordinary[0].time).map(({ label }) => label);
-    return `If the data is in ordinary memory, ${best.length === 1 ? "the best way is" : "these tie for best, so take the simplest"}: ${best.join("; ")}.`;
+    const best = ordinary.filter(({ time }) => time <= TIE * ordinary[0].time).sort((a, b) => a.effort - b.effort).map(({ label }) => label);
+    return `If the data is in ordinary memory, ${best.length === 1 ? "the best way is" : "these tie for best, so take the first, which is the simplest"}: ${best.join("; ")}.`;
   }
 
   /** Numbers from two machines would not add up, so the reader's count only once all are there.

@@ -91,14 +91,15 @@
         .sort((a, b) => b.fit - a.fit);
       const rows = listing.trimEnd().split("\n").map((line) => html("span", {}, `${line}\n`));
       const pictures = [...(this.previousElementSibling?.querySelectorAll("svg") ?? [])].map((whole) => cropped(whole, index, timeline));
+      const code = html("pre", { class: "console stepped", tabindex: 0 }, html("samp", {}, ...rows));
       const { controls, said } = Dom.stepper(steps.length, (at) => {
         const [{ call, work }, [first, last]] = [steps[at], lines[at]];
         for (const { light } of pictures) light(work ? [call, work] : [call]);
         rows.forEach((row, number) => row.classList.toggle("lit", number >= first && number <= last));
+        if (rows[first]) code.scrollTop += rows[first].getBoundingClientRect().top - code.getBoundingClientRect().top - code.clientHeight / 3;
         return describe(timeline, call, work);
       });
-      const code = html("pre", { class: "console stepped", tabindex: 0 }, html("samp", {}, ...rows));
-      return [controls, html("div", { class: "chart" }, ...pictures.map(({ element }) => element)), code, said];
+      return [controls, said, html("div", { class: "chart" }, ...pictures.map(({ element }) => element)), code];
     }
   }
   customElements.define("timeline-steps", TimelineSteps);

@@ -13,7 +13,8 @@ customElements.define("lab-progress", class extends HTMLElement {
       let heading = exercise;
       while (heading.tagName !== "H2" && heading.previousElementSibling) heading = heading.previousElementSibling;
       const lab = exercise.querySelector("stream-lab");
-      return { heading, isSolved: lab instanceof StreamLab && lab.shelf.solution !== undefined };
+      const shelf = lab instanceof StreamLab ? lab.shelf : undefined;
+      return { heading, shelf, isSolved: shelf?.solution !== undefined };
     });
     const items = exercises.map(({ heading, isSolved }) => {
       const mark = html("span", { class: `verdict ${isSolved ? "holds" : ""}` }, isSolved ? "done" : "to do");
@@ -21,5 +22,11 @@ customElements.define("lab-progress", class extends HTMLElement {
     });
     const solved = exercises.filter(({ isSolved }) => isSolved).length;
     this.replaceChildren(html("p", {}, html("strong", {}, `You have solved ${solved} of ${exercises.length}.`)), html("ul", { class: "progress" }, ...items));
+    const clear = () => {
+      for (const { shelf, isSolved } of exercises) if (isSolved) shelf?.forgetSolution();
+      this.draw();
+      this.append(html("p", { role: "status" }, "Cleared. Undo, in an exercise, brings your solution back."));
+    };
+    if (solved) this.append(html("p", { class: "controls" }, Dom.button("Clear my progress", clear)));
   }
 });

@@ -44,7 +44,23 @@ class LabShelf {
   /** @param {Kept} kept */
   static essence = ({ text, solution }) => JSON.stringify([text, solution]);
 
+  /** An edited link must not pass for what its sender wrote. */
+  showOrigin() {
+    const own = Dom.html("a", { href: location.pathname.split("/").at(-1) ?? "" }, "your own program");
+    const came = this.editor.text === this.start ? "This program came in a link." : "You have edited the program that came in this link, and Reset brings that back.";
+    if (this.origin.firstChild?.textContent?.startsWith(came) && this.link) return;
+    this.origin.replaceChildren(...(this.link ? [`${came} It has not replaced `, own, "."] : []));
+  }
+
+  /** The text stays, in Undo. */
+  forgetSolution() {
+    this.solution = undefined;
+    this.editor.text = this.start;
+    this.keep();
+  }
+
   keep() {
+    this.showOrigin();
     const [{ kept }, before] = [this, this.stored];
     this.stored = LabShelf.essence(kept);
     if (this.stored !== before) this.unkept.textContent = LabStore.save(this.key, kept) ? "" : LabShelf.UNKEPT;
@@ -64,8 +80,6 @@ class LabShelf {
     const history = this.histories.get(this.key) ?? Object.assign(new LabHistory({ text: kept.text ?? this.start, caret: 0 }), { past: kept.past });
     this.histories.set(this.key, (this.editor.history = history));
     [this.solution, this.stored] = [kept.solution, LabShelf.essence(kept)];
-    const own = Dom.html("a", { href: location.pathname.split("/").at(-1) ?? "" }, "your own program");
-    this.origin.replaceChildren(...(this.link ? ["This program came in a link. It has not replaced ", own, "."] : []));
     this.onReplace();
     this.editor.show();
   }

@@ -187,7 +187,13 @@ pub fn verdicts(sides: &[Side], telling: &Telling) -> String {
         });
         let mut detail: String = tested
             .map(|(_, own, tag)| {
-                format!("<small>{tag}{}</small>", escape(&own.evidence))
+                // The bound is that of the opposite statement.
+                let shown =
+                    own.evidence.split_once(", needs").filter(|_| contrary.is_some());
+                format!(
+                    "<small>{tag}{}</small>",
+                    escape(shown.map_or(&own.evidence, |(found, _)| found))
+                )
             })
             .collect();
         if contrary.is_some() {

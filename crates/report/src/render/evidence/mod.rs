@@ -45,6 +45,19 @@ fn filled_in(recording: &Recording, wording: &'static str) -> Option<Vec<Piece>>
     wording.split('}').map(piece).collect()
 }
 
+/// The claim's own evidence in other words, if it fits the pattern. Each `*` carries its text over.
+fn reworded(evidence: &str, pattern: &str, sentence: &str) -> Option<String> {
+    let (mut between, mut words) = (pattern.split('*'), sentence.split('*'));
+    let (mut rest, mut reworded) =
+        (evidence.strip_prefix(between.next()?)?, words.next()?.to_owned());
+    for (end, following) in between.zip(words) {
+        let (found, after) =
+            if end.is_empty() { (rest, "") } else { rest.split_once(end)? };
+        (reworded, rest) = (reworded + found + following, after);
+    }
+    rest.is_empty().then_some(reworded)
+}
+
 pub(crate) fn worded(recording: &Recording, claim: &Claim) -> Worded {
     let [.., figure, wording] = wordings()
         .find(|line| line[..2] == [&*recording.example, &*claim.id])
@@ -62,7 +75,10 @@ pub(crate) fn worded(recording: &Recording, claim: &Claim) -> Worded {
             .iter()
             .any(|one| one.id == figure)
             .then_some(figure),
-        sentence: pieces.map(|pieces| pieces.into_iter().map(written).collect()),
+        sentence: match wording.split_once(" => ") {
+            Some((pattern, sentence)) => reworded(&claim.evidence, pattern, sentence),
+            None => pieces.map(|pieces| pieces.into_iter().map(written).collect()),
+        },
     }
 }
 
@@ -148,6 +164,20 @@ mod tests {
             );
         }
         assert!(checked > 0);
+    }
+
+    #[test]
+    fn raw_evidence_is_reworded_only_where_it_fits() {
+        let mut recording = read("machine");
+        let mut claim = recording.claims.swap_remove(1);
+        assert_eq!(claim.id, "two_copy_engines");
+        claim.evidence = "7 reported".into();
+        assert_eq!(
+            worded(&recording, &claim).sentence.unwrap(),
+            "The number of copy engines that the driver reports is 7."
+        );
+        claim.evidence = "7 reported, or so".into();
+        assert_eq!(worded(&recording, &claim).sentence, None);
     }
 
     #[test]

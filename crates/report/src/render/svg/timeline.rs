@@ -26,6 +26,7 @@ pub(super) fn draw(canvas: &mut Canvas, headed: &[(String, &Timeline)]) {
     let sheet = Sheet {
         left: left.min(canvas.width / 3),
         listed: calls.iter().map(|&(number, call)| (call, number)).collect(),
+        letters: letters(&calls),
     };
 
     let turns: Option<Vec<Timeline>> =
@@ -81,7 +82,13 @@ pub(super) fn draw_race(
         left.unwrap_or(0),
         canvas.width - 4,
     );
-    numbers(canvas, &scale, timeline.host_spans().collect(), &HashMap::new());
+    numbers(
+        canvas,
+        &scale,
+        timeline.host_spans().collect(),
+        &HashMap::new(),
+        &Letters::new(),
+    );
     let height = timeline.lanes.len() as i32 * (LANE + LANE_GAP);
     // Over an empty host's lane, the band would look like a bar.
     let is_host_in_it = timeline.host_spans().any(|span| span.end_ns > from);
@@ -109,9 +116,16 @@ fn explain(
     timelines: &[&Timeline],
     extra: Option<(Ink, f64, &str)>,
 ) {
-    for (number, call) in calls {
+    let letters = letters(calls);
+    for &(number, call) in calls {
         let at = (NUMBER_WIDTH, canvas.y + LINE / 2 + 1);
-        canvas.text(&number.to_string(), at, HPos::Right, Font::Small, Ink::Text);
+        canvas.text(
+            &label(&letters, number, call),
+            at,
+            HPos::Right,
+            Font::Small,
+            Ink::Text,
+        );
         canvas.paragraph(call, NUMBER_WIDTH + 7, canvas.width, Font::Code, Ink::Text);
     }
     canvas.y += 4;
@@ -133,6 +147,7 @@ struct Sheet<'a> {
     left: i32,
     /// The number of each call that has none of its own.
     listed: HashMap<&'a str, u32>,
+    letters: Letters<'a>,
 }
 
 impl Sheet<'_> {
@@ -153,7 +168,7 @@ impl Sheet<'_> {
             };
             let numbered =
                 timeline.host_spans().filter(|span| !overview || is_wide(span));
-            numbers(canvas, &scale, numbered.collect(), &self.listed);
+            numbers(canvas, &scale, numbered.collect(), &self.listed, &self.letters);
             places.push([
                 scale.from,
                 scale.at(timeline.end_ns() as f64),
@@ -260,6 +275,20 @@ fn key<'a>(timelines: &[&'a Timeline]) -> Vec<(u32, &'a str)> {
     }
 }
 
+type Letters<'a> = HashMap<(u32, &'a str), char>;
+
+/// Two versions of a lesson may give one number to different calls. `calls` are in order.
+fn letters<'a>(calls: &[(u32, &'a str)]) -> Letters<'a> {
+    let shared = calls.chunk_by(|a, b| a.0 == b.0).filter(|alike| alike.len() > 1);
+    shared.flat_map(|alike| alike.iter().copied().zip('a'..='z')).collect()
+}
+
+fn label(letters: &Letters, number: u32, call: &str) -> String {
+    letters
+        .get(&(number, call))
+        .map_or(number.to_string(), |letter| format!("{number}{letter}"))
+}
+
 /// Every distinct host call. One that only a later timeline makes goes ahead of the call
 /// that follows it, so that a program and its fix read as one listing.
 fn merged_calls<'a>(timelines: &[&'a Timeline]) -> Vec<&'a str> {
@@ -291,6 +320,7 @@ fn numbers(
     scale: &Scale,
     mut spans: Vec<&Span>,
     listed: &HashMap<&str, u32>,
+    letters: &Letters,
 ) {
     let room = ((scale.to - scale.from) / NUMBER_WIDTH) as usize;
     let middle =
@@ -307,24 +337,25 @@ fn numbers(
         spans.truncate(room);
         spans.sort_by_key(|span| 2 * span.start_ns + span.duration_ns());
     }
-    let mut marks: Vec<(i32, Vec<u32>)> = Vec::new();
+    let mut marks: Vec<(i32, Vec<(u32, String)>)> = Vec::new();
     for span in spans {
         let middle = middle(span);
         let number = span.number.or(listed.get(&*span.call).copied()).unwrap_or(0);
+        let mark = (number, label(letters, number, &span.call));
         match marks.last_mut() {
             Some((place, run))
                 if middle - *place < ONE_PLACE
-                    && run.last().and_then(|last| last.checked_add(1))
+                    && run.last().and_then(|last| last.0.checked_add(1))
                         == Some(number) =>
             {
-                run.push(number)
+                run.push(mark)
             }
-            _ => marks.push((middle, vec![number])),
+            _ => marks.push((middle, vec![mark])),
         }
     }
-    let labels = Vec::from_iter(marks.iter().map(|(_, run)| match run[..] {
-        [first, .., last] => format!("{first}–{last}"),
-        _ => run[0].to_string(),
+    let labels = Vec::from_iter(marks.iter().map(|(_, run)| match &run[..] {
+        [(_, first), .., (_, last)] => format!("{first}–{last}"),
+        _ => run[0].1.clone(),
     }));
     let width = |label: &String| (Font::Small.width(label) + 2).max(NUMBER_WIDTH);
     let (mut taken, mut needed) =
