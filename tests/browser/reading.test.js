@@ -45,6 +45,32 @@ test("nothing is hidden with JavaScript off, or from somebody who follows a link
   await reader.locator(figure).waitFor();
 });
 
+test("an address with a # shows only its own section's answer, and Back returns to the mark", async () => {
+  const { page } = await watchedPage(browser, {});
+  await page.goto(`${fileUrl("early-read.html")}#in-pytorch`);
+  assert.ok(!(await page.locator("#figure-early_read-read").isVisible()));
+  const mark = page.locator("a.claim:visible").first();
+  await mark.scrollIntoViewIfNeeded();
+  const [link, top] = [await mark.elementHandle(), Math.round((await mark.boundingBox()).y)];
+  await mark.click();
+  await page.locator("a[href$='#figure-early_read-read']").first().click();
+  await page.locator("#figure-early_read-read").waitFor();
+  await page.goBack();
+  await page.goBack();
+  await page.waitForFunction(([one, was]) => Math.abs(one.getBoundingClientRect().top - was) < 3, [link, top]);
+});
+
+test("on a phone the stepper's button, its sentence and the lit line are in sight together", async () => {
+  const page = await opened("early-read.html", { viewport: { width: 375, height: 700 } });
+  const stepper = page.locator("timeline-steps").first();
+  await stepper.locator("summary").click();
+  await stepper.getByRole("button", { name: "Next" }).click();
+  const [button, said, lit, code] = await Promise.all([".controls", ".said", ".lit", ".stepped"].map((one) => stepper.locator(one).first().boundingBox()));
+  assert.ok(said.y > button.y && lit.y + lit.height - button.y < 650, JSON.stringify([button, lit]));
+  assert.ok(lit.x + lit.width <= code.x + code.width && lit.y >= code.y && lit.y + lit.height <= code.y + code.height);
+  assert.equal(await page.locator("pre > .buttons").first().evaluate((one) => getComputedStyle(one).opacity), "1");
+});
+
 test("every mark leads to evidence in words, with the verdict that the mark showed", async () => {
   const page = await opened("print.html");
   const problems = await page.$$eval("a.claim", (all) => all.flatMap((mark) => {
@@ -71,13 +97,17 @@ test("a keyboard can skip to the text, open the contents, and scroll a listing",
   await page.waitForURL(/what-blocks/);
 });
 
-test("on paper a dark theme has dark ink, answers are open, and output is left out", async () => {
+test("on paper a dark theme has dark ink, and answers and output are open", async () => {
   const page = await opened("overlap.html", { colorScheme: "dark" });
   await page.emulateMedia({ media: "print" });
   const ink = (selector, property) => page.locator(selector).first().evaluate((one, name) => getComputedStyle(one)[name], property);
   assert.deepEqual([await ink(".chart text", "fill"), await ink("main p", "color"), await ink(".hljs-keyword", "color")], ["rgb(27, 31, 35)", "rgb(0, 0, 0)", "rgb(0, 0, 0)"]);
   const isPrinted = (selector) => page.locator(selector).first().evaluate((one) => one.checkVisibility());
-  assert.deepEqual([await isPrinted(".answer p"), await isPrinted(".chart"), await isPrinted(".run samp"), await isPrinted(".lesson details code")], [true, true, false, false]);
+  assert.deepEqual([await isPrinted(".answer p"), await isPrinted(".chart"), await isPrinted(".run samp"), await isPrinted(".lesson details code")], [true, true, true, false]);
+  assert.deepEqual([await isPrinted(".predict .correct"), await isPrinted(".predict .wrong")], [true, false]);
+  await page.setViewportSize({ width: 680, height: 900 });
+  await page.goto(fileUrl("phrases.html"));
+  assert.deepEqual(await page.$$eval(".table-wrapper", (all) => all.filter((one) => one.scrollWidth > one.clientWidth + 1).length), 0);
 });
 
 test("a playground that is down gets a plain message", async () => {

@@ -57,8 +57,13 @@ pub struct Place {
 impl fmt::Display for Place {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let here = std::env::current_dir().unwrap_or_default();
-        // An installed package's file is known by its path within the packages.
-        let within = self.file.rsplit_once("-packages/").filter(|_| self.is_library);
+        // An installed package's or crate's file is known by its path within those.
+        let in_crate = || self.file.rsplit_once("/registry/src/")?.1.split_once('/');
+        let within = self
+            .file
+            .rsplit_once("-packages/")
+            .or_else(in_crate)
+            .filter(|_| self.is_library);
         let file = std::path::Path::new(within.map_or(&*self.file, |(_, rest)| rest));
         write!(out, "{}", file.strip_prefix(here).unwrap_or(file).display())?;
         self.line.map_or(Ok(()), |line| write!(out, ":{line}"))?;
@@ -173,5 +178,28 @@ impl Places {
                 .collect()
         });
         lines.get(index).cloned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_librarys_file_is_shown_without_the_place_where_it_is_installed() {
+        let shown =
+            |file: &str| Place::new(file.into(), Some(7), "f".into()).to_string();
+        assert_eq!(
+            shown("/home/a/.cargo/registry/src/index-1f/cudarc-0.19/src/x.rs"),
+            "cudarc-0.19/src/x.rs:7 in f"
+        );
+        assert_eq!(
+            shown("/venv/lib/python3.12/site-packages/torch/x.py"),
+            "torch/x.py:7 in f"
+        );
+        assert_eq!(
+            shown("/home/a/my-packages/x.py"),
+            "/home/a/my-packages/x.py:7 in f"
+        );
     }
 }

@@ -127,7 +127,8 @@ pub fn shares(program: &Program, steps: &[Interval], saved: f64) -> Shares {
         device_copies_us: (own - kernels).max(0.0),
         unrecorded_us,
         explained_idle_us: explained,
-        unexplained_idle_us: idle - explained,
+        // To the nanosecond, since the rest is rounding.
+        unexplained_idle_us: ((idle - explained) * 1e3).round() / 1e3,
         turnaround_us,
     }
 }

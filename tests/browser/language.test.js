@@ -1,0 +1,58 @@
+// The switch between Rust and PyTorch, and the notebook.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import { book, chaptersWith, fileUrl, launch, layoutProblems, open, watchedPage } from "./support.js";
+
+const browser = await launch();
+after(() => browser.close());
+
+/** For Rust and then PyTorch: whether its listing, its download and its command are in sight. */
+const inSight = (page) => page.evaluate(() => {
+  const has = (selector, text = "") => [...document.querySelectorAll(selector)].some((one) => one.checkVisibility() && one.textContent.startsWith(text));
+  return [
+    [has(".rust > pre code"), has(".lesson.rust a[download]"), has(".run.rust code", "cargo run")],
+    [has(".pytorch code.language-python"), has(".lesson.pytorch a[download]"), has(".pytorch code.language-console", "python ")],
+  ];
+});
+const [ALL, NONE] = [Array(3).fill(true), Array(3).fill(false)];
+
+test("one choice picks the listing, the download and the command, in every chapter that has both", async () => {
+  const { page, errors } = await watchedPage(browser, { viewport: { width: 375, height: 800 } });
+  const chapters = chaptersWith('class="lesson pytorch"');
+  assert.equal(chapters.length, 18);
+  for (const [language, expected] of [["PyTorch", [NONE, ALL]], ["Rust", [ALL, NONE]]]) {
+    await page.goto(fileUrl("introduction.html"));
+    await page.getByRole("radio", { name: language }).check();
+    for (const name of chapters) {
+      await open(page, fileUrl(name));
+      assert.deepEqual(await inSight(page), expected, name);
+      assert.ok(await page.getByRole("radio", { name: language }).isChecked());
+      if (language === "PyTorch") errors.push(...(await page.evaluate(layoutProblems)));
+    }
+  }
+  assert.deepEqual(errors, []);
+});
+
+test("both show on paper, and with JavaScript off", async () => {
+  const { page } = await watchedPage(browser, {});
+  await open(page, fileUrl("early-read.html"));
+  await page.emulateMedia({ media: "print" });
+  assert.deepEqual(await inSight(page), [ALL, ALL]);
+  const plain = (await watchedPage(browser, { javaScriptEnabled: false })).page;
+  await plain.goto(fileUrl("early-read.html"));
+  for (const one of [".lesson.rust", ".lesson.pytorch"]) assert.ok(await plain.locator(one).isVisible());
+});
+
+test("the notebook holds the files that the chapters offer, and runs each after saving it", () => {
+  const { cells } = JSON.parse(readFileSync(join(book, "lessons/in-flight.ipynb"), "utf8"));
+  const code = cells.filter((cell) => cell.cell_type === "code").map((cell) => cell.source.join(""));
+  const compared = [...code.entries()].filter(([, text]) => text.startsWith("compare("));
+  assert.ok(compared.length > 5);
+  for (const [index, text] of compared) {
+    const [file, , recorded] = JSON.parse(`[${text.slice("compare(".length, -",\n)".length)}]`);
+    assert.equal(code[index - 1], `%%writefile ${file}\n${readFileSync(join(book, "lessons", file), "utf8").trim()}`);
+    assert.match(recorded, /\d (us|ms|of \d)/);
+  }
+});
