@@ -48,6 +48,8 @@
         for (const { ref, score } of hits) add(ref, Math.log(sections.length / hits.length) * (1 + score / hits[0].score));
       }
       for (const { id, title, body } of query.length > 1 ? sections : []) if (` ${title} ${body} `.includes(` ${query.join(" ")} `)) add(id, 5);
+      // These pages list everything, and so have every word of a long question.
+      for (const [ref, sum] of query.length > 2 ? worth : []) if (/^(symptoms|glossary)\./.test(page.search.doc_urls[Number(ref)])) worth.set(ref, sum / 2);
       return [...worth].sort((a, b) => b[1] - a[1]).map(([ref]) => ref);
     }
 

@@ -246,6 +246,9 @@ test("each exercise starts unsolved, and its solution solves it with no warning"
   await page.reload();
   assert.match(await page.locator("lab-progress").innerText(), /solved 12 of 12/);
   assert.equal(await page.locator(".solved").count(), 11);
+  await page.getByRole("button", { name: "Clear my progress" }).click();
+  await page.reload();
+  assert.match(await page.locator("lab-progress").innerText(), /solved 0 of 12/);
 });
 
 test("the page's timings are those that the GPU judged", { skip: /^lab\b/m.test(readFileSync(join(root, "assets/recordings/pending.txt"), "utf8")) && "its recording is pending" }, async () => {

@@ -10,6 +10,7 @@ after(() => browser.close());
 
 /** For Rust and then PyTorch: whether its listing, its download and its command are in sight. */
 const inSight = (page) => page.evaluate(() => {
+  for (const question of document.querySelectorAll(".unanswered")) question.classList.remove("unanswered");
   const has = (selector, text = "") => [...document.querySelectorAll(selector)].some((one) => one.checkVisibility() && one.textContent.startsWith(text));
   return [
     [has(".rust > pre code"), has(".lesson.rust a[download]"), has(".run.rust code", "cargo run")],

@@ -119,6 +119,7 @@ test("a snippet can be edited and sent to the playground, and nothing else has a
   const offline = await browser.newPage();
   await offline.route(/^https:/, (route) => route.abort());
   await offline.goto(`${fileUrl("memory.html")}#watching-pages-appear`);
+  await offline.getByRole("button", { name: "Show it without guessing" }).click();
   await offline.locator(".playground").hover();
   assert.ok(await offline.locator(".play-button").isHidden());
 });

@@ -62,6 +62,7 @@ test("an address with a # shows only its own section's answer, and Back returns 
 
 test("on a phone the stepper's button, its sentence and the lit line are in sight together", async () => {
   const page = await opened("early-read.html", { viewport: { width: 375, height: 700 } });
+  await page.locator(".predict summary").first().click();
   const stepper = page.locator("timeline-steps").first();
   await stepper.locator("summary").click();
   await stepper.getByRole("button", { name: "Next" }).click();

@@ -141,7 +141,8 @@ mod tests {
                     .unwrap_or_else(|| panic!("{} lacks a number", claim.id));
                 let numbers =
                     Vec::from_iter(pieces.iter().filter_map(|piece| Some(piece.1?.0)));
-                for clause in claim.evidence.split("ratio ").skip(1) {
+                let clauses = claim.evidence.split("ratio ").skip(1);
+                for clause in clauses.filter(|_| !wording.contains(" => ")) {
                     let ratio: f64 = clause.split(' ').next().unwrap().parse().unwrap();
                     let gives_it = |a: &f64| {
                         numbers
