@@ -218,6 +218,9 @@ test("a shared link opens its program, whose names stay text", async () => {
   assert.ok((await text(".findings")).includes(`“${name}”`));
   assert.equal(await lab.locator("img").count(), 0);
   assert.deepEqual([...errors, ...(await page.evaluate(layoutProblems))], []);
+  await page.getByText("This program came in a link").waitFor();
+  await editor.fill(`${program}\ncpu 1ms`);
+  await page.getByText("You have edited the program that came in this link").waitFor();
 
   assert.match(await (await opened(`lab.html${link.encode(program).slice(0, -20)}`)).text(".mistake"), /This link is damaged/);
 });

@@ -118,3 +118,23 @@ test("a playground that is down gets a plain message", async () => {
   await page.locator(".play-button").first().click();
   await page.getByText("The Rust playground did not answer").waitFor();
 });
+
+test("a prediction is a panel, in the colour of the text around it", async () => {
+  const { page } = await watchedPage(browser, {});
+  await page.goto(fileUrl("early-read.html"));
+  const style = (selector) => page.locator(selector).first().evaluate((one) => {
+    const { color, backgroundColor } = getComputedStyle(one);
+    return { color, backgroundColor };
+  });
+  const [panel, around] = [await style(".predict"), await style("main")];
+  assert.equal(panel.color, around.color);
+  assert.notEqual(panel.backgroundColor, around.backgroundColor);
+});
+
+test("times of work that moved no bytes are given no rate", async () => {
+  const { page } = await watchedPage(browser, {});
+  await page.goto(fileUrl("check.html"));
+  const figures = (await page.locator("figure").allTextContents()).join();
+  assert.match(figures, /Under inflight check/);
+  assert.doesNotMatch(figures, /GB\/s/);
+});

@@ -44,6 +44,7 @@ impl Table {
                 units::time(this.median()),
                 units::time_range(this.spread()),
                 this.bandwidth()
+                    .filter(|&rate| rate > 0.0)
                     .map(|rate| units::digits(rate / 1e9))
                     .unwrap_or_default(),
                 units::ratio(this.median() / first),

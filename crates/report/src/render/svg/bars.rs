@@ -31,7 +31,9 @@ pub(super) fn times(canvas: &mut Canvas, parts: &[Part<&Series>]) {
                 value = format!("{} of {value}", units::time(returned));
             }
             // On a phone the label needs the room.
-            if let Some(rate) = series.bandwidth().filter(|_| canvas.width > 500) {
+            if let Some(rate) =
+                series.bandwidth().filter(|&rate| rate > 0.0 && canvas.width > 500)
+            {
                 value += &format!(" · {}", units::bandwidth(rate));
             }
             let labels = [&*row[0].1.label, &series.label];
