@@ -55,7 +55,7 @@ const Dom = (() => {
     return { controls: html("div", { class: "controls" }, back, slider, next), said };
   }
 
-  /** Gives nothing if the browser forbids storage. @template T @param {() => T} use */
+  /** Gives nothing if storage is forbidden, full or damaged. @template T @param {() => T} use */
   function stored(use) {
     try {
       return use();

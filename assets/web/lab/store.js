@@ -1,6 +1,6 @@
 // Keeps each lab's text, its recent history and an exercise's solution in the browser.
 /* exported LabStore */
-/* global LabHistory */
+/* global Dom, LabHistory */
 
 /** No `text` means the program that the lab starts with. @typedef {{text?: string, past: Draft[], solution?: string}} Kept */
 
@@ -14,34 +14,26 @@ const LabStore = (() => {
 
   /** @param {string} name @returns {Kept} */
   function load(name) {
-    try {
+    return Dom.stored(() => {
       const { text, past, solution } = JSON.parse(localStorage.getItem(PREFIX + name) ?? "");
       return { text: ifText(text), solution: ifText(solution), past: past.filter((/** @type {Draft} */ draft) => ifText(draft.text) !== undefined) };
-    } catch {
-      return { past: [] };
-    }
+    }) ?? { past: [] };
   }
 
   /** Returns whether the browser took it. Where room is short, the history gives way. @param {string} name @param {Kept} kept */
   function save(name, kept) {
-    return [LabHistory.latest(kept.past, ROOM), []].some((past) => {
-      try {
-        localStorage.setItem(PREFIX + name, JSON.stringify({ ...kept, past }));
-        return true;
-      } catch {
-        return false;
-      }
-    });
+    return [LabHistory.latest(kept.past, ROOM), []].some((past) => Dom.stored(() => {
+      localStorage.setItem(PREFIX + name, JSON.stringify({ ...kept, past }));
+      return true;
+    }));
   }
 
   function isAllowed() {
-    try {
+    return Dom.stored(() => {
       localStorage.setItem(PREFIX, "");
       localStorage.removeItem(PREFIX);
       return true;
-    } catch {
-      return false;
-    }
+    }) ?? false;
   }
 
   /** Calls back with the name of any lab that another tab has saved. @param {(name: string) => void} changed */
