@@ -100,7 +100,7 @@ pub async fn fetch(
     pool: &PinnedPool,
     answer: CudaSlice<f32>,
 ) -> Result<Vec<f32>, transfer::Error> {
-    let host = pool.try_take(answer.len())?;
+    let host = pool.acquire(answer.len()).await?;
     let (host, _) = transfer::download(stream, answer, host)?.await?;
     Ok(host.to_vec())
 }

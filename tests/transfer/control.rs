@@ -3,6 +3,7 @@
 use cudarc::driver::sys;
 use std::ffi::CString;
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
@@ -29,7 +30,19 @@ pub fn take_turn() -> MutexGuard<'static, ()> {
     set_patience(3);
     shut_gate(false);
     set_version(12_050);
+    // What the last test left to the library's threads would spoil this one's captures and counts.
+    while (0..3).any(|_| {
+        std::thread::sleep(Duration::from_millis(1));
+        a_thread_of_the_library_is_runnable()
+    }) {}
     turn
+}
+
+fn a_thread_of_the_library_is_runnable() -> bool {
+    let tasks = std::fs::read_dir("/proc/self/task").unwrap().flatten();
+    tasks
+        .filter_map(|task| std::fs::read_to_string(task.path().join("stat")).ok())
+        .any(|stat| stat.contains("(inflight-") && stat.contains(") R "))
 }
 
 /// Makes `count` calls fail, after the next `spared` have worked.

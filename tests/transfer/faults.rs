@@ -2,6 +2,7 @@
 
 use crate::control::{counters, fail, set_patience, set_version, shut_gate};
 use crate::suite::*;
+use std::task::{Context, Waker};
 
 const MIB: usize = 1 << 20;
 
@@ -240,16 +241,11 @@ driver_tests! {
 
     fn a_forgotten_epoch_does_not_starve_the_next() {
         let mut loader = Loader::with_workers(&Rig::plain().context, 2, 2).unwrap();
-        let ((begun, count), before) = (std::sync::mpsc::channel(), counters().events);
+        let (begun, count) = std::sync::mpsc::channel();
         std::mem::forget(loader.epoch(9, move |_, _| Ok::<_, Error>(begun.send(()))).unwrap());
         assert_eq!(count.iter().take(2).count(), 2);
         assert!(loader.epoch(9, |step, _| Ok::<_, Error>(step)).unwrap().flatten().map(Loaded::into_value).eq(0..9));
-        drop(loader);
-        // Each forgotten worker still has an event to make, and the next test counts events.
-        for _ in (0..2000).take_while(|_| counters().events < before + 2) {
-            std::thread::sleep(std::time::Duration::from_millis(1));
         }
-    }
 
     fn try_take_leaves_freeing_to_another_thread() {
         let pool = PinnedPool::new(&Rig::plain().context, 16384);
@@ -277,9 +273,26 @@ driver_tests! {
             assert_eq!((outcomes, stuck.join().unwrap()), ((true, 16384, false), true));
         });
         let returned = std::iter::repeat_with(|| small.try_take::<u8>(1)).find_map(Result::ok);
-        // The disposing thread frees the device buffer next, and the next test counts calls.
-        std::thread::sleep(std::time::Duration::from_millis(50));
         assert_eq!(returned.unwrap().len(), 1);
+    }
+
+    fn a_task_that_is_cancelled_with_several_transfers_in_flight_waits_for_none() {
+        let rig = Rig::plain();
+        let (pool, device) = (PinnedPool::new(&rig.context, 3 * 4096), rig.device(&[7u8]));
+        let [first, second, third] = [(); 3].map(|()| block_on(pool.acquire::<u8>(1)).unwrap());
+        set_patience(u32::MAX);
+        let mut task = Box::pin(async {
+            let (first, second) = (upload_to_new(&rig.stream, first)?, upload_to_new(&rig.stream, second)?);
+            let third = download_from(&rig.stream, &device, third)?;
+            Ok::<_, Error>((first.await?, second.await?, third.await?))
+        });
+        assert!(task.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        drop(task);
+        // A wait would have run the copies, and given their buffers back.
+        assert!(pool.try_take::<u8>(1).is_err());
+        rig.stream.synchronize().unwrap();
+        set_patience(3);
+        assert_eq!(block_on(pool.acquire::<u8>(3 * 4096)).unwrap().len(), 3 * 4096);
     }
 
     fn pinned_memory_is_bounded_and_everything_is_given_back() {

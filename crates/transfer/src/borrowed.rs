@@ -1,26 +1,26 @@
 //! A download from device memory that is only borrowed, as a framework's tensor is.
 
 use super::capture::{Relaxed, require_not_capturing};
-use super::context::{require_context, settle};
-use super::order::{Direction, follow_users, has_fired, is_per_thread, mark, sleep_on};
-use super::watcher::{self, Watch};
+use super::context::require_context;
+use super::in_flight::InFlight;
+use super::order::{Direction, follow_users, is_per_thread, mark};
 use super::{Error, Failure, PinnedBuffer};
 use bytemuck::Pod;
 use cudarc::driver::{CudaEvent, CudaStream, DevicePtr, SyncOnDrop};
+use std::fmt;
+use std::pin::Pin;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll};
 
 type Arrived<T> = Result<PinnedBuffer<T>, Failure<PinnedBuffer<T>>>;
 
-/// A copy from [`download_from`]. It owns the pinned buffer until the copy has ended, and
-/// dropping it waits for that.
-#[derive(Debug)]
+/// A copy from [`download_from`]. It owns the pinned buffer until the copy has ended. Wait for it,
+/// or `.await` it.
+///
+/// Dropping it waits for the copy, unless it has been polled or its buffer is from
+/// [`PinnedPool::acquire`](super::PinnedPool::acquire).
 #[must_use = "dropping a download waits for it"]
-pub struct BorrowedDownload<T> {
-    /// `None` only once it has been given back or leaked.
-    host: Option<PinnedBuffer<T>>,
-    done: Arc<CudaEvent>,
-}
+pub struct BorrowedDownload<T>(InFlight<PinnedBuffer<T>>);
 
 /// Queues a copy of all of `device` to `host`, which must be as long. `device` may be a view, or
 /// the buffer that a tensor lends, and you may drop it at once.
@@ -57,20 +57,8 @@ pub fn download_from<T: Pod>(
     if let Err(error) = prepare() {
         return Err(Failure::new(error, Some(host)));
     }
-    match queue_borrowed(stream, device, &host) {
-        Ok(done) => Ok(BorrowedDownload { host: Some(host), done: done.into() }),
-        Err(error) => Err(give_back_if_settled(error, host)),
-    }
-}
-
-/// Unless the GPU has provably stopped, the buffer is leaked.
-fn give_back_if_settled<T>(
-    error: Error,
-    host: PinnedBuffer<T>,
-) -> Failure<PinnedBuffer<T>> {
-    let mut host = Some(host);
-    std::mem::forget(host.take_if(|host| !settle(host.context())));
-    Failure::new(error, host)
+    let done = queue_borrowed(stream, device, &host);
+    InFlight::new(host, done).map(BorrowedDownload)
 }
 
 fn queue_borrowed<T>(
@@ -109,68 +97,27 @@ fn queue_borrowed<T>(
 impl<T> BorrowedDownload<T> {
     /// Whether [`wait`](Self::wait) would return at once.
     pub fn is_done(&self) -> Result<bool, Error> {
-        Ok(has_fired(&self.done)?)
+        self.0.is_done()
     }
 
     /// Spins until the copy has ended.
     pub fn wait(mut self) -> Arrived<T> {
-        while self.is_done() == Ok(false) {
-            std::hint::spin_loop();
-        }
-        self.sleep_until_done()
-    }
-
-    fn sleep_until_done(&mut self) -> Arrived<T> {
-        let host = self.host.take().expect("a download finishes once");
-        match sleep_on(&self.done) {
-            Ok(()) => Ok(host),
-            Err(error) => Err(give_back_if_settled(error, host)),
-        }
-    }
-
-    /// To await. Dropping the future never waits, as with an [`Arrival`](super::Arrival).
-    pub fn arrival(self) -> impl Future<Output = Result<PinnedBuffer<T>, Error>>
-    where
-        T: Send + 'static,
-    {
-        let (mut pending, mut watch) =
-            (PendingDownload(Some(self)), None::<Arc<Watch>>);
-        std::future::poll_fn(move |context| {
-            let PendingDownload(download) = &mut pending;
-            let download = download.as_mut().expect("only a drop takes it");
-            if download.is_done()? {
-                return Poll::Ready(Ok(download
-                    .host
-                    .take()
-                    .expect("a future is not polled once it is ready")));
-            } else if !watch.as_ref().is_some_and(|old| old.renew(context.waker())) {
-                watch = Some(watcher::watch(&download.done, context.waker())?);
-            }
-            Poll::Pending
-        })
+        self.0.spin()
     }
 }
 
-impl<T> Drop for BorrowedDownload<T> {
-    fn drop(&mut self) {
-        if self.host.is_some() {
-            let _ = self.sleep_until_done();
-        }
+impl<T> Unpin for BorrowedDownload<T> {}
+
+impl<T> Future for BorrowedDownload<T> {
+    type Output = Arrived<T>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
+        self.0.poll(context.waker())
     }
 }
 
-struct PendingDownload<T: Send + 'static>(Option<BorrowedDownload<T>>);
-
-impl<T: Send + 'static> Drop for PendingDownload<T> {
-    fn drop(&mut self) {
-        if let Some(download) = self.0.take().filter(|download| download.host.is_some())
-        {
-            // With no thread to be had, this one waits.
-            drop(
-                std::thread::Builder::new()
-                    .name("inflight-free".into())
-                    .spawn(|| drop(download)),
-            );
-        }
+impl<T> fmt::Debug for BorrowedDownload<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("BorrowedDownload").field(&self.0.buffers()).finish()
     }
 }

@@ -1,264 +1,99 @@
-use super::capture::{Relaxed, is_captured, require_not_capturing};
-use super::context::{require_context, settle};
-use super::order::{self, Direction, follow_users, has_fired, mark, sleep_on};
-use super::watcher::Cancelled;
-use super::{Error, Failure, Lent, PinnedBuffer};
+//! Keeping buffers from everyone until the queued work that uses them has ended.
+
+use super::capture::{Relaxed, is_captured};
+use super::context::settle;
+use super::order::{has_fired, sleep_on};
+use super::watcher::{self, Cancelled, Watch};
+use super::{Buffers, Error, Failure, PinnedBuffer};
 use bytemuck::Pod;
-use cudarc::driver::sys::CUdeviceptr;
-use cudarc::driver::{
-    CudaEvent, CudaSlice, CudaStream, DevicePtr, DevicePtrMut, DeviceRepr,
-};
-use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use cudarc::driver::{CudaEvent, CudaStream};
 use std::sync::Arc;
-use std::{fmt, mem};
+use std::task::{Poll, Waker};
 
-/// The two ends of a transfer.
-pub type Buffers<T> = (PinnedBuffer<T>, CudaSlice<T>);
+/// A pinned buffer, alone or with a device buffer.
+pub trait Held {
+    type Element;
 
-type Started<T> = Result<Transfer<T>, Failure<Buffers<T>>>;
-pub(super) type Finished<T> = Result<Buffers<T>, Failure<Buffers<T>>>;
+    fn host(&self) -> &PinnedBuffer<Self::Element>;
 
-/// A copy in flight. It owns both buffers, and gives them back when the copy has ended.
-///
-/// Dropping it waits for the copy. Forgetting it leaks the buffers, which is harmless.
-/// In async code, `.await` it: see [`Arrival`](super::Arrival).
-#[must_use = "dropping a transfer waits for it"]
-// ANCHOR: transfer
-pub struct Transfer<T> {
+    /// The stream on which a drop frees device memory.
+    fn freed_on(&self) -> Option<&CudaStream>;
+}
+
+impl<T> Held for PinnedBuffer<T> {
+    type Element = T;
+
+    fn host(&self) -> &Self {
+        self
+    }
+
+    fn freed_on(&self) -> Option<&CudaStream> {
+        None
+    }
+}
+
+impl<T> Held for Buffers<T> {
+    type Element = T;
+
+    fn host(&self) -> &PinnedBuffer<T> {
+        &self.0
+    }
+
+    fn freed_on(&self) -> Option<&CudaStream> {
+        Some(self.1.stream())
+    }
+}
+
+pub struct InFlight<B: Held> {
+    // ANCHOR: fields
     /// `None` only once they have been given back or leaked.
-    buffers: Option<Buffers<T>>,
+    buffers: Option<B>,
     /// Fires after the last queued work that uses the buffers, unless that is an error.
-    done: Result<Arc<CudaEvent>, Error>,
-    /// The address and length of the device's side of the copy.
-    copied: (CUdeviceptr, usize),
-    /// Whether `done` also comes after all earlier work that reads the device buffer.
-    follows_readers: bool,
-}
-// ANCHOR_END: transfer
-
-/// Queues a copy of all of `host` to `device`, which must be as long.
-///
-/// Any stream may still be reading `device`, so the copy [starts after all the work](super#what-a-copy-waits-for)
-/// that is already queued. To overlap it with that work, use [`upload_to_new`].
-///
-/// ```no_run
-/// # use inflight_transfer::*;
-/// # let stream = cudarc::driver::CudaContext::new(0)?.default_stream();
-/// let host = PinnedBuffer::from_slice(stream.context(), &[1, 2, 3])?;
-/// let (host, device) = upload(&stream, host, stream.alloc_zeros(3)?)?.wait()?;
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-pub fn upload<T: Pod>(
-    stream: &Arc<CudaStream>,
-    host: PinnedBuffer<T>,
-    device: CudaSlice<T>,
-) -> Started<T> {
-    let (from, to) = (0..host.len(), 0..device.len());
-    upload_range(stream, host, from, device, to)
+    pub done: Result<Arc<CudaEvent>, Error>,
+    // ANCHOR_END: fields
+    /// Whether async code has it, so that a drop must not wait.
+    pub is_async: bool,
+    /// Chosen where the element is known to be `Pod`, which `Drop` cannot ask for.
+    drop_on_another_thread: fn(&mut Self),
+    watch: Option<Arc<Watch>>,
 }
 
-/// Queues a copy of `host` to a device buffer that it allocates on `stream`. Nothing else can
-/// be using that, so the copy overlaps the work of other streams.
-///
-/// ```no_run
-/// # use inflight_transfer::*;
-/// # let stream = cudarc::driver::CudaContext::new(0)?.default_stream();
-/// let host = PinnedBuffer::from_slice(stream.context(), &[1, 2, 3])?;
-/// let (host, device) = upload_to_new(&stream, host)?.wait()?;
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-pub fn upload_to_new<T: Pod + DeviceRepr>(
-    stream: &Arc<CudaStream>,
-    host: PinnedBuffer<T>,
-) -> Result<Transfer<T>, Failure<PinnedBuffer<T>>> {
-    let allocate = || {
-        require_context(stream.context(), host.context())?;
-        require_not_capturing(stream)?;
-        let _relaxed = Relaxed::enter()?;
-        // SAFETY: any bytes are a valid `T`, and nobody gets the buffer unless the copy has filled it.
-        Ok::<_, Error>(unsafe { stream.alloc(host.len()) }?)
-    };
-    let device = match allocate() {
-        Ok(device) => device,
-        Err(error) => return Err(Failure::new(error, Some(host))),
-    };
-    let len = host.len();
-    start(stream, Direction::Up, (host, device), 0..len, 0).map_err(|failure| {
-        Failure::new(
-            failure.error().clone(),
-            failure.into_buffers().map(|(host, _)| host),
-        )
-    })
-}
-
-/// Queues a copy of `host[from]` to `device[to]`.
-///
-/// ```no_run
-/// # use inflight_transfer::*;
-/// # let stream = cudarc::driver::CudaContext::new(0)?.default_stream();
-/// let host = PinnedBuffer::from_slice(stream.context(), &[1, 2, 3])?;
-/// let (_, device) = upload_range(&stream, host, 1..3, stream.alloc_zeros(3)?, 0..2)?.wait()?;
-/// assert_eq!(stream.clone_dtoh(&device)?, [2, 3, 0]);
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-pub fn upload_range<T: Pod>(
-    stream: &Arc<CudaStream>,
-    host: PinnedBuffer<T>,
-    from: Range<usize>,
-    device: CudaSlice<T>,
-    to: Range<usize>,
-) -> Started<T> {
-    check_and_start(stream, Direction::Up, (host, device), from, to)
-}
-
-/// Queues a copy of all of `device` to `host`, which must be as long.
-///
-/// ```no_run
-/// # use inflight_transfer::*;
-/// # let stream = cudarc::driver::CudaContext::new(0)?.default_stream();
-/// let host = PinnedBuffer::zeroed(stream.context(), 3)?;
-/// let (host, _) = download(&stream, stream.clone_htod(&[1, 2, 3])?, host)?.wait()?;
-/// assert_eq!(host[..], [1, 2, 3]);
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-pub fn download<T: Pod>(
-    stream: &Arc<CudaStream>,
-    device: CudaSlice<T>,
-    host: PinnedBuffer<T>,
-) -> Started<T> {
-    let (from, to) = (0..device.len(), 0..host.len());
-    download_range(stream, device, from, host, to)
-}
-
-/// Queues a copy of `device[from]` to `host[to]`.
-///
-/// ```no_run
-/// # use inflight_transfer::*;
-/// # let stream = cudarc::driver::CudaContext::new(0)?.default_stream();
-/// let (device, host) = (stream.clone_htod(&[1, 2, 3])?, PinnedBuffer::zeroed(stream.context(), 1)?);
-/// let (last, _) = download_range(&stream, device, 2..3, host, 0..1)?.wait()?;
-/// assert_eq!(last[0], 3);
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-pub fn download_range<T: Pod>(
-    stream: &Arc<CudaStream>,
-    device: CudaSlice<T>,
-    from: Range<usize>,
-    host: PinnedBuffer<T>,
-    to: Range<usize>,
-) -> Started<T> {
-    check_and_start(stream, Direction::Down, (host, device), to, from)
-}
-
-fn check_and_start<T: Pod>(
-    stream: &CudaStream,
-    direction: Direction,
-    buffers: Buffers<T>,
-    on_host: Range<usize>,
-    on_device: Range<usize>,
-) -> Started<T> {
-    let ordered = check(stream, &buffers, &on_host, &on_device)
-        .and_then(|()| follow_users(stream, buffers.1.stream(), direction));
-    match ordered {
-        Ok(_) => start(stream, direction, buffers, on_host, on_device.start),
-        Err(error) => Err(Failure::new(error, Some(buffers))),
-    }
-}
-
-fn start<T: Pod>(
-    stream: &CudaStream,
-    direction: Direction,
-    mut buffers: Buffers<T>,
-    on_host: Range<usize>,
-    device_start: usize,
-) -> Started<T> {
-    let len = on_host.len();
-    let queued = queue(stream, direction, &mut buffers, on_host, device_start);
-    let copied = (queued.as_ref().map_or(0, |(_, address)| *address), len);
-    let mut transfer = Transfer {
-        buffers: Some(buffers),
-        done: queued.map(|(done, _)| done.into()),
-        copied,
-        follows_readers: direction == Direction::Up,
-    };
-    match transfer.done.as_ref().err().cloned() {
-        None => Ok(transfer),
-        Some(error) => Err(transfer.abandon(error)),
-    }
-}
-
-fn check<T>(
-    stream: &CudaStream,
-    (host, device): &Buffers<T>,
-    on_host: &Range<usize>,
-    on_device: &Range<usize>,
-) -> Result<(), Error> {
-    require_context(stream.context(), host.context())?;
-    require_context(stream.context(), device.context())?;
-    require_not_capturing(stream)?;
-    for (range, len) in [(on_host, host.len()), (on_device, device.len())] {
-        if range.start > range.end || range.end > len {
-            return Err(Error::OutOfRange { range: range.clone(), len });
+impl<B: Held<Element: Pod> + 'static> InFlight<B> {
+    /// After a failure, some of the work may have been queued.
+    pub fn new(buffers: B, done: Result<CudaEvent, Error>) -> Result<Self, Failure<B>> {
+        let mut in_flight = Self {
+            is_async: buffers.host().is_async,
+            buffers: Some(buffers),
+            done: done.map(Arc::new),
+            drop_on_another_thread: |this| {
+                let (buffers, done) = (this.buffers.take(), this.done.clone());
+                let rest =
+                    Self { buffers, done, is_async: false, watch: None, ..*this };
+                watcher::dispose(Unwanted(rest));
+            },
+            watch: None,
+        };
+        match in_flight.done.as_ref().err().cloned() {
+            None => Ok(in_flight),
+            Some(error) => Err(in_flight.abandon(error)),
         }
     }
-    if on_host.len() != on_device.len() {
-        return Err(Error::LengthMismatch {
-            host: on_host.len(),
-            device: on_device.len(),
-        });
-    }
-    Ok(())
 }
 
-/// Returns the event behind the copy, and the device address that it starts at.
-fn queue<T: Pod>(
-    stream: &CudaStream,
-    direction: Direction,
-    (host, device): &mut Buffers<T>,
-    on_host: Range<usize>,
-    device_start: usize,
-) -> Result<(CudaEvent, CUdeviceptr), Error> {
-    let _relaxed = Relaxed::enter()?;
-    let (base, _tracking) = match direction {
-        Direction::Up => {
-            let (base, write) = device.device_ptr_mut(stream);
-            (base, Some(write))
-        }
-        Direction::Down => {
-            let (base, read) = DevicePtr::device_ptr(&*device, stream);
-            (base, order::unrecorded(read))
-        }
-    };
-    // This also reports a failure of the waits that cudarc has just queued.
-    stream.context().bind_to_thread()?;
-    let address = base + (device_start * size_of::<T>()) as CUdeviceptr;
-    // SAFETY: both ranges have been checked, and the caller puts the buffers into a
-    // `Transfer`, which keeps them from everyone until the copy has ended.
-    unsafe {
-        let host = host.start().add(on_host.start).as_ptr().cast();
-        direction.queue(stream, host, address, on_host.len() * size_of::<T>())?;
+impl<B: Held> InFlight<B> {
+    pub fn buffers(&self) -> Option<&B> {
+        self.buffers.as_ref()
     }
-    Ok((mark(stream)?, address))
-}
 
-impl<T> Transfer<T> {
-    /// Whether [`wait`](Self::wait) would return at once.
-    ///
-    /// ```no_run
-    /// # fn f(transfer: inflight_transfer::Transfer<f32>) -> Result<(), inflight_transfer::Error> {
-    /// while !transfer.is_done()? {
-    ///     // Do something useful.
-    /// }
-    /// let (host, device) = transfer.wait()?;
-    /// # Ok(()) }
-    /// ```
+    pub fn event(&self) -> Result<&Arc<CudaEvent>, Error> {
+        self.done.as_ref().map_err(Error::clone)
+    }
+
     pub fn is_done(&self) -> Result<bool, Error> {
         Ok(has_fired(self.event()?)?)
     }
 
-    /// Spins until the copy has ended, which uses a core but notices soonest.
-    pub fn wait(mut self) -> Finished<T> {
+    pub fn spin(&mut self) -> Result<B, Failure<B>> {
         self.finish(|event| {
             while !has_fired(event)? {
                 std::hint::spin_loop();
@@ -267,85 +102,35 @@ impl<T> Transfer<T> {
         })
     }
 
-    /// Sleeps until the copy has ended, which leaves the core free but wakes a little late.
-    ///
-    /// ```no_run
-    /// # fn f(transfer: inflight_transfer::Transfer<f32>) -> Result<(), inflight_transfer::Error> {
-    /// let (host, device) = transfer.wait_sleeping()?;
-    /// # Ok(()) }
-    /// ```
-    pub fn wait_sleeping(mut self) -> Finished<T> {
+    pub fn sleep(&mut self) -> Result<B, Failure<B>> {
         self.finish(sleep_on)
     }
 
-    /// Makes all later work on `stream` wait for this transfer. The host does not wait.
-    ///
-    /// ```no_run
-    /// # fn f(transfer: inflight_transfer::Transfer<f32>, other: &cudarc::driver::CudaStream) -> Result<(), inflight_transfer::Error> {
-    /// transfer.make_wait(other)?;
-    /// # Ok(()) }
-    /// ```
-    pub fn make_wait(&self, stream: &CudaStream) -> Result<(), Error> {
-        require_context(self.event()?.context(), stream.context())?;
-        require_not_capturing(stream)?;
-        Ok(stream.wait(self.event()?)?)
-    }
-
-    /// Lets `work` queue kernels or copies on `stream` that use the copied range of the
-    /// device buffer. The host does not wait.
-    ///
-    /// They start after the copy and the buffer's earlier readers, and the transfer is not done
-    /// until they have ended, so the buffer can be neither read too early nor reused too soon.
-    ///
-    /// ```no_run
-    /// # use cudarc::driver::*;
-    /// # fn f(mut transfer: inflight_transfer::Transfer<f32>, compute: &std::sync::Arc<CudaStream>,
-    /// #     kernel: &CudaFunction, config: LaunchConfig) -> Result<(), inflight_transfer::Error> {
-    /// transfer.then(compute, |input| {
-    ///     // SAFETY: the kernel takes one buffer, and is launched on the stream it is lent to.
-    ///     unsafe { compute.launch_builder(kernel).arg(input).launch(config) }
-    /// })??;
-    /// # Ok(()) }
-    /// ```
-    pub fn then<R>(
-        &mut self,
-        stream: &Arc<CudaStream>,
-        work: impl FnOnce(&mut Lent<T>) -> R,
-    ) -> Result<R, Error> {
-        // ANCHOR: then
-        self.make_wait(stream)?;
-        self.follow_readers(stream)?;
-        let mut lent = Lent::new(stream, self.copied);
-        let outcome = catch_unwind(AssertUnwindSafe(|| work(&mut lent)));
-        // Even work that panicked may have queued something first.
-        self.done = mark(stream).map(Arc::new);
-        let result = outcome.unwrap_or_else(|panic| resume_unwind(panic));
-        // ANCHOR_END: then
-        self.event().map(|_| result)
-    }
-
-    /// Lent memory may be written to, and a download has waited only for the last writer.
-    fn follow_readers(&mut self, stream: &CudaStream) -> Result<(), Error> {
-        if let Some((_, device)) = &self.buffers
-            && !self.follows_readers
-            && device.context().is_event_tracking()
-        {
-            follow_users(stream, device.stream(), Direction::Up)?;
-            self.follows_readers = true;
+    pub fn poll(&mut self, waker: &Waker) -> Poll<Result<B, Failure<B>>> {
+        self.is_async = true;
+        match self.is_done_or_watched(waker) {
+            Ok(true) => Poll::Ready(self.finish(|_| Ok(()))),
+            Ok(false) => Poll::Pending,
+            // Finding out whether the buffers are safe to give back would block.
+            Err(error) => {
+                (self.drop_on_another_thread)(self);
+                Poll::Ready(Err(Failure::new(error, None)))
+            }
         }
-        Ok(())
     }
 
-    /// Only once `is_done` has said so.
-    pub(super) fn into_buffers(mut self) -> Buffers<T> {
-        self.buffers.take().expect("a transfer finishes once")
+    fn is_done_or_watched(&mut self, waker: &Waker) -> Result<bool, Error> {
+        let is_done = self.is_done()?;
+        if !is_done && !self.watch.as_ref().is_some_and(|old| old.renew(waker)) {
+            self.watch = Some(watcher::watch(self.event()?, waker)?);
+        }
+        Ok(is_done)
     }
 
-    pub(super) fn event(&self) -> Result<&Arc<CudaEvent>, Error> {
-        self.done.as_ref().map_err(Error::clone)
-    }
-
-    fn finish(&mut self, wait: fn(&CudaEvent) -> Result<(), Error>) -> Finished<T> {
+    fn finish(
+        &mut self,
+        wait: fn(&CudaEvent) -> Result<(), Error>,
+    ) -> Result<B, Failure<B>> {
         match self.event().and_then(|event| wait(event)) {
             Ok(()) => Ok(self.buffers.take().expect("a transfer finishes once")),
             Err(error) => Err(self.abandon(error)),
@@ -353,37 +138,39 @@ impl<T> Transfer<T> {
     }
 
     /// Gives the buffers back if the GPU has provably stopped, and otherwise leaks them.
-    fn abandon(&mut self, error: Error) -> Failure<Buffers<T>> {
+    fn abandon(&mut self, error: Error) -> Failure<B> {
         let mut buffers = self.buffers.take();
-        mem::forget(buffers.take_if(|(host, _)| !settle(host.context())));
+        std::mem::forget(buffers.take_if(|held| !settle(held.host().context())));
         Failure::new(error, buffers)
     }
 }
 
-impl<T: Send> Cancelled for Transfer<T> {
-    /// A device buffer is freed on the stream that allocated it, which a capture would record.
-    fn is_ripe(&self) -> bool {
-        self.is_done() != Ok(false)
-            && !self
-                .buffers
-                .as_ref()
-                .is_some_and(|(_, device)| is_captured(device.stream()))
-    }
-}
-
 // ANCHOR: drop
-impl<T> Drop for Transfer<T> {
+impl<B: Held> Drop for InFlight<B> {
     fn drop(&mut self) {
-        if self.buffers.is_some() {
-            let _relaxed = Relaxed::enter();
-            let _ = self.finish(sleep_on);
+        match self.buffers {
+            None => {}
+            Some(_) if self.is_async => (self.drop_on_another_thread)(self),
+            Some(_) => {
+                let _relaxed = Relaxed::enter();
+                let _ = self.sleep();
+            }
         }
     }
 }
 // ANCHOR_END: drop
 
-impl<T> fmt::Debug for Transfer<T> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_struct("Transfer").field("len", &self.copied.1).finish_non_exhaustive()
+struct Unwanted<B: Held>(InFlight<B>);
+
+// SAFETY: any thread may free either kind of buffer. Their elements are never read again, and
+// have no destructors.
+unsafe impl<B: Held<Element: Pod>> Send for Unwanted<B> {}
+
+impl<B: Held<Element: Pod>> Cancelled for Unwanted<B> {
+    /// A capture would record the freeing of a device buffer.
+    fn is_ripe(&self) -> bool {
+        let Self(in_flight) = self;
+        in_flight.is_done() != Ok(false)
+            && !in_flight.buffers().and_then(Held::freed_on).is_some_and(is_captured)
     }
 }

@@ -91,14 +91,12 @@ mod pinned;
 mod pool;
 mod prefetch;
 mod staging;
+mod transfer;
 mod watcher;
 
 pub use arrival::Arrival;
 pub use borrowed::{BorrowedDownload, download_from};
 pub use error::{Error, Failure};
-pub use in_flight::{
-    Buffers, Transfer, download, download_range, upload, upload_range, upload_to_new,
-};
 pub use lent::Lent;
 pub use loader::{
     AnyError, BatchError, Batches, Blank, Epoch, Loaded, Loader, Tensor, Views,
@@ -107,3 +105,6 @@ pub use pinned::PinnedBuffer;
 pub use pool::PinnedPool;
 pub use prefetch::{Batch, Prefetcher};
 pub use staging::Stager;
+pub use transfer::{
+    Buffers, Transfer, download, download_range, upload, upload_range, upload_to_new,
+};

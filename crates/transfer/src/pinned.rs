@@ -42,6 +42,8 @@ pub struct PinnedBuffer<T> {
     len: usize,
     storage: Storage<T>,
     context: Arc<CudaContext>,
+    /// Whether async code took it, so that dropping a transfer of it must not wait.
+    pub(super) is_async: bool,
 }
 
 // SAFETY: it owns its elements, as a `Vec` does, and binds its context before driver calls.
@@ -137,6 +139,7 @@ impl<T: Pod> PinnedBuffer<T> {
             len,
             storage,
             context: context.clone(),
+            is_async: false,
         }
     }
 }

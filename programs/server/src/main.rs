@@ -1,7 +1,7 @@
 //! Sends requests to the GPU from many tasks, checks each reply, and prints the rate and the latency.
 //! One request in ten is cancelled part of the way through.
 //!
-//! Usage: gpu-server awaited|awaited-untracked|blocking CLIENTS [SECONDS [BLOCKING_THREADS]]
+//! Usage: gpu-server awaited|awaited-untracked|blocking CLIENTS [SECONDS [THREADS]]
 
 mod gpu;
 
@@ -11,8 +11,6 @@ use inflight::transfer::AnyError;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
-
-const EXECUTOR_THREADS: usize = 4;
 
 async fn ask(
     gpu: &Arc<Gpu>,
@@ -86,7 +84,7 @@ fn main() -> Result<(), AnyError> {
     let word = |index: usize, usual| words.get(index).map_or(usual, String::as_str);
     let (way, clients) = (word(0, "awaited"), word(1, "1").parse()?);
     let time = Duration::try_from_secs_f64(word(2, "2").parse()?)?;
-    let threads: std::num::NonZeroUsize = word(3, "8").parse()?;
+    let threads: std::num::NonZeroUsize = word(3, "4").parse()?;
     let context = CudaContext::new(0)?;
     match way {
         "awaited" => {}
@@ -97,7 +95,7 @@ fn main() -> Result<(), AnyError> {
     let gpu = Arc::new(Gpu::new(context)?);
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime = runtime
-        .worker_threads(EXECUTOR_THREADS)
+        .worker_threads(threads.get())
         .max_blocking_threads(threads.get())
         .build()?;
 

@@ -67,8 +67,11 @@ driver_tests! {
             std::thread::sleep(Duration::from_millis(30));
             Ok(())
         };
-        let waited = Loader::with_workers(&rig.context, 1, 1).unwrap().for_each_batch(&rig.stream, 4, fill, |_, ()| Ok(()));
-        assert!(waited.unwrap() >= Duration::from_millis(45));
+        let mut loader = Loader::with_workers(&rig.context, 1, 1).unwrap();
+        assert!(loader.for_each_batch(&rig.stream, 4, fill, |_, ()| Ok(())).unwrap() >= Duration::from_millis(45));
+        let mut epoch = loader.epoch(4, fill).unwrap();
+        assert_eq!(epoch.waited(), Duration::ZERO);
+        assert!(epoch.by_ref().count() == 4 && epoch.waited() >= Duration::from_millis(45));
     }
 
     fn a_borrowed_buffer_may_be_changed_and_dropped_as_soon_as_its_download_is_queued() {
@@ -80,7 +83,7 @@ driver_tests! {
                 rig.stream.memset_zeros(&mut device).unwrap();
                 drop(device);
                 rig.stream.synchronize().unwrap();
-                let host = if is_awaited { block_on(download.arrival()) } else { download.wait().map_err(Error::from) };
+                let host = if is_awaited { block_on(download) } else { download.wait() };
                 assert!(host.unwrap()[..] == bytes(1, 5000)[1000..]);
             }
             let failure = download_from(&rig.stream, &rig.device(&[1, 2]), rig.pinned(&[7])).unwrap_err();
@@ -95,7 +98,7 @@ driver_tests! {
         let (mut device, mut copy) = (rig.device(&[7u8; 100]), rig.device(&[0u8; 100]));
         rig.stall(&rig.other);
         rig.other.memcpy_dtod(&device, &mut copy).unwrap();
-        drop(download_from(&third, &device, pool.take(100).unwrap()).unwrap().arrival());
+        drop(download_from(&third, &device, block_on(pool.acquire(100)).unwrap()).unwrap());
         rig.stream.memset_zeros(&mut device).unwrap();
         rig.stream.synchronize().unwrap();
         assert_eq!(rig.other.clone_dtoh(&copy).unwrap(), [7; 100]);

@@ -11,6 +11,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 /// After so many refusals in a row, the caller is taken to be ignoring them.
 const MOST_REFUSALS: u32 = 60;
@@ -29,6 +30,7 @@ pub struct Batches<'a, V, E> {
     slots: Arc<SlotPool>,
     next: usize,
     refusals: u32,
+    waited: Duration,
     made: Receiver<(usize, Made<V, E>)>,
     early: HashMap<usize, Made<V, E>>,
     workers: Vec<JoinHandle<()>>,
@@ -50,6 +52,7 @@ impl<V: Send + 'static, E: Send + 'static> Batches<'_, V, E> {
             slots: slots.clone(),
             next: 0,
             refusals: 0,
+            waited: Duration::ZERO,
             made,
             early: HashMap::new(),
             workers: Vec::new(),
@@ -73,6 +76,15 @@ impl<V: Send + 'static, E: Send + 'static> Batches<'_, V, E> {
     }
 }
 
+impl<V, E> Batches<'_, V, E> {
+    /// How long `next` has waited so far for batches to be made. To ask after a loop, write
+    /// `for batch in &mut batches`. [`Loader::for_each_batch`](super::Loader::for_each_batch) says
+    /// what to make of it.
+    pub fn waited(&self) -> Duration {
+        self.waited
+    }
+}
+
 impl<V, E: From<Error>> Iterator for Batches<'_, V, E> {
     type Item = Result<Loaded<V>, E>;
 
@@ -93,7 +105,10 @@ impl<V, E: From<Error>> Iterator for Batches<'_, V, E> {
                 self.next += 1;
                 return Some(made.into_batch(&self.stream));
             }
-            let Ok((index, made)) = self.made.recv() else {
+            let asked = Instant::now();
+            let received = self.made.recv();
+            self.waited += asked.elapsed();
+            let Ok((index, made)) = received else {
                 // Panics in `fill` are caught, so this was the source's.
                 let panicked =
                     self.workers.drain(..).map(JoinHandle::join).filter(Result::is_err);
@@ -123,6 +138,13 @@ impl<V, E> Drop for Batches<'_, V, E> {
 pub struct Epoch<'a, V, E> {
     pub(super) batches: Batches<'a, V, E>,
     pub(super) count: usize,
+}
+
+impl<V, E> Epoch<'_, V, E> {
+    /// As [`Batches::waited`].
+    pub fn waited(&self) -> Duration {
+        self.batches.waited
+    }
 }
 
 impl<V, E: From<Error>> Iterator for Epoch<'_, V, E> {

@@ -3,7 +3,7 @@
 use super::{Blank, Loader, Views};
 use crate::Error;
 use cudarc::driver::CudaStream;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// What `?` makes of any error in the closures of [`Loader::for_each_batch`].
 pub type AnyError = Box<dyn std::error::Error + Send + Sync>;
@@ -65,19 +65,16 @@ impl Loader {
             fill(index, blank).map(|value| std::cell::Cell::new(Some(value)))
         };
         let epoch = self.epoch(count, in_cell);
-        let epoch = epoch
+        let mut epoch = epoch
             .map_err(|error: Error| BatchError { batch: 0, cause: error.into() })?;
-        let (mut waited, mut asked) = (Duration::ZERO, Instant::now());
-        for (batch, loaded) in epoch.enumerate() {
-            waited += asked.elapsed();
+        for (batch, loaded) in epoch.by_ref().enumerate() {
             let used = loaded.and_then(|mut loaded| {
                 loaded.then(stream, |views, value| {
                     work(views, value.take().expect("a batch is used once"))
                 })?
             });
             used.map_err(|cause| BatchError { batch, cause })?;
-            asked = Instant::now();
         }
-        Ok(waited)
+        Ok(epoch.waited())
     }
 }

@@ -242,9 +242,7 @@ impl PooledBlock {
     pub fn start(&self) -> NonNull<u8> {
         self.block.as_ref().expect("it is given out with its block").start
     }
-}
 
-impl PooledBlock {
     /// A block of over twice the size that was asked for would keep others waiting, so it is freed instead.
     pub fn unless_oversized(mut self, bytes: usize) -> Option<Self> {
         if self.bytes / 2 <= bytes {

@@ -53,13 +53,17 @@ impl Fence {
 fn wait_for_contexts(new: Receiver<Request>) {
     while let Ok(first) = new.recv() {
         let mut pending = vec![first];
-        while let Some(context) = pending.first().map(|request| Arc::clone(&**request))
-        {
+        loop {
             pending.extend(new.try_iter());
+            // A wait that no fence needs any more could spoil a capture that has begun since.
+            pending.retain(|request| Arc::weak_count(request) > 0);
+            let Some(context) = pending.first().map(|request| Arc::clone(&**request))
+            else {
+                break;
+            };
             if settle(&context) {
                 pending.retain(|request| **request != context);
             } else {
-                pending.retain(|request| Arc::weak_count(request) > 0);
                 pending.reverse();
                 std::thread::sleep(Duration::from_millis(10));
             }

@@ -88,8 +88,11 @@ impl PinnedPool {
     /// free, and another thread does any pinning. Dropping the future gives up its turn. The task
     /// itself zeroes a buffer that has been used before, which takes as long as filling it.
     ///
+    /// A transfer of such a buffer never waits when it is dropped, so a task may be cancelled with any
+    /// number in flight. The buffer comes back to the pool once the GPU has finished with it.
+    ///
     /// It fails if the buffer is larger than the pool's limit or cannot be pinned, or after a GPU fault. Tasks that
-    /// each hold one buffer and await a second can wait for ever, so take one that has room for both.
+    /// each hold one buffer and await a second can wait for ever, so take the second from another pool.
     ///
     /// ```no_run
     /// # async fn f(pool: inflight_transfer::PinnedPool) -> Result<(), inflight_transfer::Error> {
@@ -97,19 +100,15 @@ impl PinnedPool {
     /// # Ok(()) }
     /// ```
     pub async fn acquire<T: Pod>(&self, len: usize) -> Result<PinnedBuffer<T>, Error> {
-        let (bytes, cache) = (bytes_of::<T>(len)?, &self.cache);
-        if bytes == 0 {
-            return self.try_take(len);
-        }
-        let block =
-            acquire::when_free(cache, size_class(bytes).min(bytes.max(cache.limit)))
-                .await?;
-        let is_dirty = !block.is_new;
-        let mut buffer =
-            PinnedBuffer::within(&cache.context, Storage::Pooled(block), len);
-        if is_dirty {
-            bytemuck::fill_zeroes(&mut buffer);
-        }
+        let mut buffer = match self.block_size::<T>(len)? {
+            0 => self.buffer_in(None, len, true),
+            bytes => self.buffer_in(
+                Some(acquire::when_free(&self.cache, bytes).await?),
+                len,
+                true,
+            ),
+        };
+        buffer.is_async = true;
         Ok(buffer)
     }
 
@@ -119,20 +118,32 @@ impl PinnedPool {
         when_full: WhenFull,
         zeroed: bool,
     ) -> Result<PinnedBuffer<T>, Error> {
-        let BlockCache { context, limit, .. } = &*self.cache;
-        let bytes = bytes_of::<T>(len)?;
-        if bytes == 0 {
-            return Ok(PinnedBuffer::within(context, Storage::Empty, len));
-        }
-        // Rounding alone must not put a request over the limit.
-        let block =
-            self.cache.lend(size_class(bytes).min(bytes.max(*limit)), when_full)?;
-        let is_dirty = !block.is_new;
-        let mut buffer = PinnedBuffer::within(context, Storage::Pooled(block), len);
+        let bytes = self.block_size::<T>(len)?;
+        let block = (bytes > 0).then(|| self.cache.lend(bytes, when_full));
+        Ok(self.buffer_in(block.transpose()?, len, zeroed))
+    }
+
+    fn block_size<T>(&self, len: usize) -> Result<usize, Error> {
+        Ok(match bytes_of::<T>(len)? {
+            0 => 0,
+            // Rounding alone must not put a request over the limit.
+            bytes => size_class(bytes).min(bytes.max(self.cache.limit)),
+        })
+    }
+
+    fn buffer_in<T: Pod>(
+        &self,
+        block: Option<PooledBlock>,
+        len: usize,
+        zeroed: bool,
+    ) -> PinnedBuffer<T> {
+        let is_dirty = block.as_ref().is_some_and(|block| !block.is_new);
+        let storage = block.map_or(Storage::Empty, Storage::Pooled);
+        let mut buffer = PinnedBuffer::within(&self.cache.context, storage, len);
         if zeroed && is_dirty {
             bytemuck::fill_zeroes(&mut buffer);
         }
-        Ok(buffer)
+        buffer
     }
 
     /// The bytes that the pool has pinned now, lent or idle.
