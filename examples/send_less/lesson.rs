@@ -48,15 +48,25 @@ pub fn narrow(from: &[f32], to: &mut [u16]) {
 // ANCHOR: tuned
 pub fn narrow_tuned(from: &[f32], to: &mut [u16]) {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        // SAFETY: the processor has AVX2.
-        return unsafe { reading_ahead(from, to) };
+    {
+        #[target_feature(enable = "avx512bw")]
+        fn with_avx512(from: &[f32], to: &mut [u16]) {
+            reading_ahead(from, to)
+        }
+        if is_x86_feature_detected!("avx512bw") {
+            // SAFETY: the processor has AVX-512.
+            return unsafe { with_avx512(from, to) };
+        } else if is_x86_feature_detected!("avx2") {
+            // SAFETY: the processor has AVX2.
+            return unsafe { reading_ahead(from, to) };
+        }
     }
     narrow(from, to)
 }
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
+#[inline]
 fn reading_ahead(from: &[f32], to: &mut [u16]) {
     use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
     let (blocks, rest) = to.as_chunks_mut::<64>();

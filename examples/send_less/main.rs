@@ -104,6 +104,19 @@ fn nearest(floats: &[f32]) -> Vec<u16> {
     floats.iter().map(one).collect()
 }
 
+/// Brings every float into the cache, as narrowing must, and computes almost nothing.
+fn only_read(from: &[f32], to: &mut [u16]) {
+    for (line, to) in from.chunks(16).zip(to.chunks_mut(16)) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch may name any address.
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T1>(line.as_ptr().wrapping_add(1024).cast());
+        }
+        to[0] = line[0].to_bits() as u16;
+    }
+}
+
 fn landing(gpu: &Gpu, len: usize) -> Result<Landing> {
     Ok((gpu.zeros(len)?, gpu.stream.alloc_zeros(len)?))
 }
@@ -138,6 +151,10 @@ fn narrowing(run: &mut Run, gpu: &Gpu, floats: &[f32]) -> Result {
     ways.arm("inflight", "Narrowed while staged: tuned loop", Pinning, |(_, half)| {
         Ok(narrowed(stager, stream, floats, half, narrow_tuned)?)
     });
+    ways.arm("only_read", "The bound: staged, but only read", Pinning, |(_, half)| {
+        Ok(narrowed(stager, stream, floats, half, only_read)?)
+    })
+    .unchecked();
     let times = run.time(ways, &mut landing(gpu, floats.len())?)?;
     let cores = run.machine().cores;
     for (id, statement, other, bound) in [
@@ -161,9 +178,9 @@ fn narrowing(run: &mut Run, gpu: &Gpu, floats: &[f32]) -> Result {
         ),
         (
             "narrowing_meets_its_target",
-            "Narrowing while staging takes at most 0.71 times as long as the pinned f32 copy",
+            "Narrowing while staging takes at most 0.6 times as long as the pinned f32 copy",
             "floor",
-            0.71,
+            0.6,
         ),
     ] {
         let finding =

@@ -46,9 +46,9 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
             2.0,
             upload("upload_1000x4KB", &random_buffers(1000, SMALL), workers)?,
         ),
-        ("upload_100x4MB", 1.1, upload("upload_100x4MB", &large[..hundred], workers)?),
+        ("upload_100x4MB", 1.08, upload("upload_100x4MB", &large[..hundred], workers)?),
         ("upload_1000x4MB", 1.1, upload("upload_1000x4MB", &large[..thousand], 0)?),
-        ("upload_1x1GiB", 1.1, {
+        ("upload_1x1GiB", 1.08, {
             drop(large);
             upload("upload_1x1GiB", &[random(gibibyte)], 0)?
         }),
@@ -57,11 +57,11 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
             1.1,
             download(run, gpu, stager, &random_buffers(hundred, LARGE))?,
         ),
-        ("upload_each_1000x4KB", 4.0, harder::upload_each(run, gpu, stager, false)?),
+        ("upload_each_1000x4KB", 1.7, harder::upload_each(run, gpu, stager, false)?),
         ("download_each_1000x4KB", 4.0, harder::download_each(run, gpu, stager)?),
+        ("upload_each_tracked", 2.5, harder::upload_each(run, gpu, stager, true)?),
+        ("upload_cold_38MB", 1.3, harder::upload_cold(run, gpu, stager)?),
     ];
-    let tracked = harder::upload_each(run, gpu, stager, true)?;
-    let cold = harder::upload_cold(run, gpu, stager)?;
 
     let with_cores = |needed: usize, finding: Finding| {
         finding.given_cores(needed as u32, cores as u32)
@@ -76,13 +76,7 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
             with_cores(CORES, times.ratio("inflight", "floor").below(*most)),
         );
     }
-    run.observed(
-        "tracking_leaves_a_gain",
-        "With tracking on, the library sends separate small buffers twice as fast as plain cudarc",
-        with_cores(2, tracked.ratio("cudarc", "inflight").above(2.0)),
-    );
-    let all = results.iter().map(|(.., times)| times).chain([&cold]);
-    let faster = all.map(|times| times.ratio("cudarc", "inflight"));
+    let faster = results.iter().map(|(.., times)| times.ratio("cudarc", "inflight"));
     let least =
         faster.min_by(|a, b| a.low.total_cmp(&b.low)).expect("there are workloads");
     run.observed(

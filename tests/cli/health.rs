@@ -273,7 +273,7 @@ fn busy_cores_spoil_a_run_and_few_cores_only_skip_claims() {
     let recording = bench.recording("wire_speed");
     let targets =
         recording.claims.iter().filter(|claim| claim.id.ends_with("near_the_floor"));
-    assert_eq!(targets.filter(|claim| claim.verdict == Verdict::Skipped).count(), 8);
+    assert_eq!(targets.filter(|claim| claim.verdict == Verdict::Skipped).count(), 10);
 }
 
 #[test]

@@ -114,7 +114,7 @@ driver_tests! {
         let before = counters().calls;
         let stager = Stager::with_threads(&rig.context, 1).unwrap();
         let making = counters().calls - before;
-        let calls_of = |stager: Stager| {
+        let calls_of = |rig: &Rig, stager: Stager| {
             let mut devices = vec![rig.device(&[0u8; 100]); 500];
             let before = counters().calls;
             stager.upload_each(&rig.stream, &sources, &mut devices).unwrap();
@@ -122,14 +122,16 @@ driver_tests! {
             assert!(devices.iter().zip(&sources).all(|(device, source)| rig.read(device) == *source));
             calls
         };
-        assert!(calls_of(stager) < 30);
+        assert!(calls_of(&rig, stager) < 30);
+        let tracked = Rig::plain();
+        assert!(calls_of(&tracked, Stager::with_threads(&tracked.context, 1).unwrap()) < 50);
         let hampered = (0..making).filter_map(|spared| {
             fail(spared, 1);
             let stager = Stager::with_threads(&rig.context, 1);
             fail(0, 0);
             stager.ok()
         });
-        assert!(hampered.map(calls_of).max().unwrap() > 500);
+        assert!(hampered.map(|stager| calls_of(&rig, stager)).max().unwrap() > 500);
     }
 
     fn buffers_that_may_be_in_flight_never_come_back() {

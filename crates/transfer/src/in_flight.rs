@@ -2,7 +2,7 @@
 
 use super::capture::{Relaxed, is_captured};
 use super::context::settle;
-use super::order::{has_fired, sleep_on};
+use super::order::{has_fired, mark_for, sleep_on};
 use super::watcher::{self, Cancelled, Watch};
 use super::{Buffers, Error, Failure, PinnedBuffer};
 use bytemuck::Pod;
@@ -49,7 +49,7 @@ pub struct InFlight<B: Held> {
     /// `None` only once they have been given back or leaked.
     buffers: Option<B>,
     /// Fires after the last queued work that uses the buffers, unless that is an error.
-    pub done: Result<Arc<CudaEvent>, Error>,
+    done: Result<Arc<CudaEvent>, Error>,
     // ANCHOR_END: fields
     /// Whether async code has it, so that a drop must not wait.
     pub is_async: bool,
@@ -87,6 +87,11 @@ impl<B: Held> InFlight<B> {
 
     pub fn event(&self) -> Result<&Arc<CudaEvent>, Error> {
         self.done.as_ref().map_err(Error::clone)
+    }
+
+    /// Keeps the buffers until the work that is now queued on `stream` has ended.
+    pub fn extend_to(&mut self, stream: &CudaStream) {
+        self.done = mark_for(stream, self.is_async).map(Arc::new);
     }
 
     pub fn is_done(&self) -> Result<bool, Error> {

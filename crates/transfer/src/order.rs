@@ -95,8 +95,14 @@ pub fn has_fired(event: &CudaEvent) -> Result<bool, DriverError> {
 
 /// An event that a thread can sleep on. One that would rather spin polls it.
 pub fn mark(stream: &CudaStream) -> Result<CudaEvent, Error> {
+    mark_for(stream, false)
+}
+
+/// Nothing sleeps on async code's events, and those that allow it cost a busy server a quarter of its rate.
+pub fn mark_for(stream: &CudaStream, is_async: bool) -> Result<CudaEvent, Error> {
     require_not_capturing(stream)?;
-    Ok(stream.record_event(Some(sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC))?)
+    let sleeping = (!is_async).then_some(sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC);
+    Ok(stream.record_event(sleeping)?)
 }
 
 /// An event behind all the work that is queued in the context, on any stream. `None` before
@@ -126,7 +132,7 @@ pub fn mark_context(context: &Arc<CudaContext>) -> Result<Option<CudaEvent>, Err
             RECORD.get_or_init(|| found)
         }
     };
-    let event = context.new_event(Some(sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC))?;
+    let event = context.new_event(None)?;
     // SAFETY: both handles are alive, and the event is the context's.
     unsafe { record(context.cu_ctx(), event.cu_event()) }
         .result()
@@ -148,7 +154,7 @@ pub fn sleep_on(event: &CudaEvent) -> Result<(), Error> {
     Ok(unsafe { result::event::synchronize(event.cu_event()) }?)
 }
 
-/// For a read that ends before anyone else can use the buffer. Recording it would make
+/// For a use that ends before anyone else can have the buffer. Recording a read would make
 /// cudarc forget the reader before it, which a later write still has to wait for.
 pub fn unrecorded(read: SyncOnDrop) -> Option<SyncOnDrop> {
     if matches!(read, SyncOnDrop::Record(_)) {

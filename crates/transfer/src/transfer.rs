@@ -1,7 +1,7 @@
 use super::capture::{Relaxed, require_not_capturing};
 use super::context::require_context;
 use super::in_flight::InFlight;
-use super::order::{self, Direction, follow_users, mark};
+use super::order::{self, Direction, follow_users, mark_for};
 use super::{Error, Failure, Lent, PinnedBuffer};
 use bytemuck::Pod;
 use cudarc::driver::sys::CUdeviceptr;
@@ -227,7 +227,7 @@ fn queue<T: Pod>(
         let host = host.start().add(on_host.start).as_ptr().cast();
         direction.queue(stream, host, address, on_host.len() * size_of::<T>())?;
     }
-    Ok((mark(stream)?, address))
+    Ok((mark_for(stream, host.is_async)?, address))
 }
 
 impl<T> Transfer<T> {
@@ -251,6 +251,7 @@ impl<T> Transfer<T> {
     }
 
     /// Sleeps until the copy has ended, which leaves the core free but wakes a little late.
+    /// With a buffer from [`PinnedPool::acquire`](super::PinnedPool::acquire), it spins.
     ///
     /// ```no_run
     /// # fn f(transfer: inflight_transfer::Transfer<f32>) -> Result<(), inflight_transfer::Error> {
@@ -302,7 +303,7 @@ impl<T> Transfer<T> {
         let mut lent = Lent::new(stream, self.copied);
         let outcome = catch_unwind(AssertUnwindSafe(|| work(&mut lent)));
         // Even work that panicked may have queued something first.
-        self.in_flight.done = mark(stream).map(Arc::new);
+        self.in_flight.extend_to(stream);
         let result = outcome.unwrap_or_else(|panic| resume_unwind(panic));
         // ANCHOR_END: then
         self.in_flight.event().map(|_| result)

@@ -12,7 +12,8 @@ const BATCH: usize = 512;
 const IMAGES: usize = 8192;
 const CLASSES: usize = 10;
 const WARM_UP: usize = 20;
-const STEPS: usize = 200;
+const EPOCHS: usize = 7;
+const STEPS: usize = 100;
 
 struct Dataset {
     /// The bytes of one image.
@@ -163,11 +164,13 @@ fn main() -> Result<(), AnyError> {
         None => plain(&mut model, &data, &device, steps),
     };
     let first = train(WARM_UP)?[0];
-    let start = Instant::now();
-    let last = train(STEPS)?[STEPS - 1];
-    println!(
-        "{way}: {:.2?} a step, and the loss went from {first} to {last}",
-        start.elapsed() / STEPS as u32
-    );
+    let (mut times, mut last) = (Vec::new(), first);
+    for _ in 0..EPOCHS {
+        let start = Instant::now();
+        last = train(STEPS)?[STEPS - 1];
+        times.push(start.elapsed().as_micros() / STEPS as u128);
+    }
+    println!("Microseconds a step, in each epoch: {times:?}");
+    println!("The loss went from {first} to {last}");
     Ok(())
 }

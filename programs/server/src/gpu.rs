@@ -39,23 +39,19 @@ pub struct Gpu {
     context: Arc<CudaContext>,
     kernel: CudaFunction,
     streams: Vec<Arc<CudaStream>>,
-    turn: AtomicUsize,
-    /// Two pools, or tasks that each held one buffer could all be waiting for a second.
-    requests: PinnedPool,
-    replies: PinnedPool,
+    requests: AtomicUsize,
+    pool: PinnedPool,
 }
 
 impl Gpu {
     pub fn new(context: Arc<CudaContext>) -> Result<Self, AnyError> {
-        let pool = || PinnedPool::new(&context, IN_FLIGHT * LEN * size_of::<f32>());
         Ok(Self {
             kernel: context.load_module(PTX.into())?.load_function("cube")?,
             streams: (0..STREAMS)
                 .map(|_| context.new_stream())
                 .collect::<Result<_, _>>()?,
-            turn: AtomicUsize::new(0),
-            requests: pool(),
-            replies: pool(),
+            requests: AtomicUsize::new(0),
+            pool: PinnedPool::new(&context, IN_FLIGHT * LEN * size_of::<f32>()),
             context,
         })
     }
@@ -63,15 +59,13 @@ impl Gpu {
     fn cube(
         &self,
         stream: &CudaStream,
-        from: &impl DevicePtr<f32>,
-        to: &mut CudaSlice<f32>,
+        numbers: &mut CudaSlice<f32>,
     ) -> Result<(), DriverError> {
-        let count = from.len().min(to.len());
-        let ((from, _read), (to, _written)) =
-            (from.device_ptr(stream), to.device_ptr_mut(stream));
+        let (count, (address, _in_use)) =
+            (numbers.len(), numbers.device_ptr_mut(stream));
         let (grid_dim, block_dim) = ((count as u32 / 256, 1, 1), (256, 1, 1));
         let mut launch = stream.launch_builder(&self.kernel);
-        launch.arg(&from).arg(&to).arg(&count);
+        launch.arg(&address).arg(&address).arg(&count);
         // SAFETY: the arguments match the kernel's, and it has no more threads than numbers.
         unsafe {
             launch.launch(LaunchConfig { grid_dim, block_dim, shared_mem_bytes: 0 })
@@ -82,36 +76,28 @@ impl Gpu {
     // ANCHOR: answer
     /// It may be dropped at any `await`.
     pub async fn answer(&self, request: &[f32]) -> Result<Vec<f32>, AnyError> {
-        let mut host = self.requests.acquire(request.len()).await?;
+        let mut host = self.pool.acquire(request.len()).await?;
         host.copy_from_slice(request);
-        let reply = self.replies.acquire(request.len()).await?;
-
-        let stream = &self.streams[self.turn.fetch_add(1, Relaxed) % STREAMS];
-        // SAFETY: the kernel writes all of it.
-        let mut cubes = unsafe { stream.alloc(request.len()) }?;
-        let mut up = upload_to_new(stream, host)?;
-        up.then(stream, |numbers| self.cube(stream, numbers, &mut cubes))??;
-        let (reply, _) = download(stream, cubes, reply)?.await?;
-        up.await?;
-        Ok(reply.to_vec())
+        let stream = &self.streams[self.requests.fetch_add(1, Relaxed) % STREAMS];
+        let (host, mut device) = upload_to_new(stream, host)?.await?;
+        self.cube(stream, &mut device)?;
+        let (host, _) = download(stream, device, host)?.await?;
+        Ok(host.to_vec())
     }
     // ANCHOR_END: answer
 
-    /// With plain cudarc, for `spawn_blocking`. Each thread keeps a stream and its buffers.
+    /// With plain cudarc, for `spawn_blocking`. Each thread keeps a stream and a buffer.
     pub fn answer_blocking(&self, request: &[f32]) -> Result<Vec<f32>, AnyError> {
-        thread_local!(static OWN: RefCell<Option<[CudaSlice<f32>; 2]>> = const { RefCell::new(None) });
+        thread_local!(static OWN: RefCell<Option<CudaSlice<f32>>> = const { RefCell::new(None) });
         OWN.with_borrow_mut(|own| {
-            let [numbers, cubes] = match own {
-                Some(buffers) => buffers,
-                None => {
-                    let stream = self.context.new_stream()?;
-                    own.insert([stream.alloc_zeros(LEN)?, stream.alloc_zeros(LEN)?])
-                }
+            let device = match own {
+                Some(device) => device,
+                None => own.insert(self.context.new_stream()?.alloc_zeros(LEN)?),
             };
-            let stream = numbers.stream().clone();
-            stream.memcpy_htod(request, numbers)?;
-            self.cube(&stream, numbers, cubes)?;
-            Ok(stream.clone_dtoh(cubes)?)
+            let stream = device.stream().clone();
+            stream.memcpy_htod(request, device)?;
+            self.cube(&stream, device)?;
+            Ok(stream.clone_dtoh(device)?)
         })
     }
 }

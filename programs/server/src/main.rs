@@ -109,9 +109,9 @@ fn main() -> Result<(), AnyError> {
         latencies.get(latencies.len() * percent / 100).ok_or("no reply came")
     };
     println!(
-        "{way}, {clients} clients: {rate:.0} replies a second, median {:.0?}, 99th percentile {:.0?}",
-        at(50)?,
-        at(99)?
+        "{rate:.0} replies a second. Median {} µs, 99th percentile {} µs.",
+        at(50)?.as_micros(),
+        at(99)?.as_micros()
     );
     Ok(())
 }

@@ -11,21 +11,22 @@ use walkdir::{DirEntry, WalkDir};
 pub const FOLDER: &str = "scripts/peers";
 pub const REMEDIES: &str = "remedies";
 pub const RECORDER: &str = "recorder";
-pub const NAMES: [&str; 5] = [PEER, TRACES, REMEDIES, TOOLS[0].name, TOOLS[1].name];
+pub const NAMES: [&str; 6] =
+    [PEER, TRACES, REMEDIES, TOOLS[0].name, TOOLS[1].name, TOOLS[2].name];
 
-/// A recording of one of this project's own tools.
+/// A recording of one of this project's own tools or programs.
 pub struct Tool {
     pub name: &'static str,
     script: &'static str,
     /// The code that it measures, and its own. Its script has the same list.
-    pub folders: [&'static str; 4],
+    pub folders: &'static [&'static str],
 }
 
-const TOOLS: [Tool; 2] = [
+const TOOLS: [Tool; 3] = [
     Tool {
         name: "check",
         script: "scripts/check/record.py",
-        folders: [
+        folders: &[
             "crates/agent/src",
             "crates/races/src",
             "crates/diagnose/snippets",
@@ -35,12 +36,17 @@ const TOOLS: [Tool; 2] = [
     Tool {
         name: RECORDER,
         script: "scripts/loops/recorder.py",
-        folders: [
+        folders: &[
             "crates/agent/src",
             "crates/races/src",
             "crates/trace/src",
             "scripts/loops",
         ],
+    },
+    Tool {
+        name: "programs",
+        script: "scripts/programs/measure.py",
+        folders: &["programs/candle/src", "programs/server/src", "scripts/programs"],
     },
 ];
 
@@ -73,12 +79,8 @@ pub fn fingerprints(root: &Path) -> Result<Vec<(String, String)>> {
     }
     for tool in TOOLS.iter().filter(|tool| root.join(tool.script).is_file()) {
         let sorted = |folder| WalkDir::new(root.join(folder)).sort_by_file_name();
-        let code = tool
-            .folders
-            .into_iter()
-            .flat_map(sorted)
-            .flatten()
-            .map(DirEntry::into_path);
+        let code =
+            tool.folders.iter().flat_map(sorted).flatten().map(DirEntry::into_path);
         let code = code.filter(|path| {
             path.extension().is_some_and(|end| end == "py" || end == "rs")
         });

@@ -135,9 +135,10 @@ pub unsafe fn work_of(
             }]
         }
         "copy_runs" => {
-            // SAFETY: the first argument has a run for each block.
+            checked(Work::Nothing, [(word(0), blocks as usize * 16); 2])?;
+            // SAFETY: that is allocated, with a run for each block.
             let runs = unsafe {
-                from_raw_parts((*arguments).cast::<[usize; 2]>(), blocks as usize)
+                from_raw_parts(word(0) as *const [usize; 2], blocks as usize)
             };
             let copy = |&[device, rest]: &[usize; 2]| {
                 let (staged, bytes) = (word(1) + (rest & 0xFFFF_FFFF), rest >> 32);

@@ -63,10 +63,51 @@ driver_tests! {
         }
     }
 
+    fn more_buffers_than_the_copy_kernel_can_list_arrive_behind_a_busy_stream() {
+        let (rig, data) = (Rig::plain(), bytes(4, 40_000 * 3));
+        let (stager, mut whole, mut back) = (Stager::with_threads(&rig.context, 2).unwrap(), rig.device(&vec![0u8; data.len()]), vec![[0u8; 3]; 40_000]);
+        let mut views: Vec<_> = whole.as_view_mut().chunks_exact_mut(3).collect();
+        views.reverse();
+        rig.stall(&rig.stream);
+        stager.upload_each(&rig.stream, data.as_chunks::<3>().0, &mut views).unwrap();
+        rig.stall(&rig.stream);
+        stager.download_each(&rig.stream, &views, &mut back).unwrap();
+        assert!(back.concat() == data && rig.read(&whole) == Vec::from_iter(data.rchunks(3)).concat());
+    }
+
+    fn a_buffer_that_is_not_cudarcs_own_is_told_the_real_stream() {
+        struct Own(CudaSlice<u8>, bool);
+        impl DeviceSlice<u8> for Own {
+            fn len(&self) -> usize { self.0.len() }
+            fn stream(&self) -> &Arc<CudaStream> { self.0.stream() }
+        }
+        impl DevicePtrMut<u8> for Own {
+            fn device_ptr_mut<'a>(&'a mut self, stream: &'a CudaStream) -> (sys::CUdeviceptr, SyncOnDrop<'a>) {
+                self.1 = std::ptr::eq(stream, &**self.0.stream());
+                self.0.device_ptr_mut(stream)
+            }
+        }
+        let rig = Rig::plain();
+        let mut own = Own(rig.stream.alloc_zeros(3).unwrap(), false);
+        Stager::with_threads(&rig.context, 1).unwrap().upload(&rig.stream, &[1, 2, 3], &mut own).unwrap();
+        assert!(own.1 && rig.read(&own.0) == [1, 2, 3]);
+    }
+
+    fn large_unequal_sides_are_refused_untouched_and_the_ring_is_kept() {
+        let rig = Rig::plain();
+        let (stager, mut device) = (Stager::with_threads(&rig.context, 3).unwrap(), rig.device(&vec![9u8; 2 * MIB]));
+        let refusal = stager.upload(&rig.stream, &bytes(1, 3 * MIB), &mut device);
+        assert_eq!(refusal, Err(Error::LengthMismatch { host: 3 * MIB, device: 2 * MIB }));
+        assert!(rig.read(&device) == vec![9; 2 * MIB]);
+        round_trip(&rig, &stager, &[2 * MIB], 1);
+    }
+
     fn more_than_the_ring_holds_arrives() {
         let rig = Rig::plain();
         round_trip(&rig, &Stager::new(&rig.context).unwrap(), &[3, 0, 70 * MIB + 1, 4095, 1], 1);
         round_trip(&rig, &Stager::with_threads(&rig.context, 1).unwrap(), &[30_001; 1200], 2);
+        // With so many threads, a processor that can demote takes a plan of its own.
+        round_trip(&rig, &Stager::with_threads(&rig.context, 16).unwrap(), &[30_001; 400], 3);
     }
 
     fn callers_on_several_threads_share_one_stager() {

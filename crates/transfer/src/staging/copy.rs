@@ -5,6 +5,17 @@ pub enum Stores {
     Cached,
     /// Straight to RAM, where the processor can. Elsewhere the same as `Cached`.
     Streaming,
+    /// Through the core's cache and on into the shared one, if `can_demote`. Otherwise `Cached`.
+    Demoted,
+}
+
+/// Whether the processor has `CLDEMOTE`, as Xeons have had since Sapphire Rapids.
+pub fn can_demote() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("avx2")
+        && std::arch::x86_64::__cpuid_count(7, 0).ecx >> 25 & 1 == 1;
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }
 
 /// Aligned for any element that `bytes_of` allows.
@@ -27,9 +38,14 @@ pub unsafe fn copy_runs(
     stores: Stores,
 ) {
     #[cfg(target_arch = "x86_64")]
-    if stores == Stores::Streaming && is_x86_feature_detected!("avx2") {
+    if stores != Stores::Cached && is_x86_feature_detected!("avx2") {
         // SAFETY: the caller's promise, and AVX2 is there.
-        return unsafe { avx2::stream_runs(runs) };
+        return unsafe {
+            match stores {
+                Stores::Demoted => avx2::demote_runs(runs),
+                _ => avx2::stream_runs(runs),
+            }
+        };
     }
     let _ = stores;
     for (from, to, bytes) in runs {
@@ -40,6 +56,7 @@ pub unsafe fn copy_runs(
 
 #[cfg(target_arch = "x86_64")]
 mod avx2 {
+    use std::arch::asm;
     use std::arch::x86_64::*;
 
     const LINE: usize = 64;
@@ -74,6 +91,45 @@ mod avx2 {
         }
         _mm_sfence();
     }
+
+    /// A line is fetched this far before it is written, and demoted this far after, when the write has landed.
+    const LAG: usize = 1024;
+
+    /// # Safety
+    /// As for `copy_runs`.
+    #[target_feature(enable = "avx2")]
+    pub unsafe fn demote_runs(runs: impl Iterator<Item = (*const u8, *mut u8, usize)>) {
+        // SAFETY: it is a hint, which changes no memory. Processors without it take it as a no-op.
+        let demote = |line: *mut u8| unsafe {
+            asm!("cldemote [{}]", in(reg) line, options(nostack, preserves_flags));
+        };
+        for (from, to, bytes) in runs {
+            let tail = bytes - bytes % LINE;
+            // SAFETY: every offset is within the run. A prefetch may name any address.
+            unsafe {
+                for line in (0..tail).step_by(LINE) {
+                    _mm_prefetch::<_MM_HINT_T1>(
+                        from.wrapping_add(line + READ_AHEAD).cast(),
+                    );
+                    // Past the run is another thread's.
+                    if line + LAG < tail {
+                        asm!("prefetchw [{}]", in(reg) to.add(line + LAG), options(nostack, preserves_flags));
+                    }
+                    for at in [line, line + LINE / 2] {
+                        let half = _mm256_loadu_si256(from.add(at).cast());
+                        _mm256_storeu_si256(to.add(at).cast(), half);
+                    }
+                    if line >= LAG {
+                        demote(to.add(line - LAG));
+                    }
+                }
+                to.add(tail).copy_from_nonoverlapping(from.add(tail), bytes - tail);
+                (tail.saturating_sub(LAG)..bytes)
+                    .step_by(LINE)
+                    .for_each(|line| demote(to.add(line)));
+            }
+        }
+    }
 }
 
 #[cfg(test)]
@@ -81,13 +137,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn both_kinds_copy_exactly_their_bytes_at_any_alignment() {
+    fn every_kind_copies_exactly_its_bytes_at_any_alignment() {
         let mut random = fastrand::Rng::with_seed(9);
-        let source: Vec<u8> = (0..600).map(|_| random.u8(1..)).collect();
-        for stores in [Stores::Cached, Stores::Streaming].repeat(5000) {
+        let source: Vec<u8> = (0..2600).map(|_| random.u8(1..)).collect();
+        for stores in [Stores::Cached, Stores::Streaming, Stores::Demoted].repeat(2000)
+        {
             let (from, to, bytes) =
-                (random.usize(..130), random.usize(..130), random.usize(..400));
-            let (mut found, mut expected) = ([0; 600], [0; 600]);
+                (random.usize(..130), random.usize(..130), random.usize(..2400));
+            let (mut found, mut expected) = ([0; 2600], [0; 2600]);
             expected[to..][..bytes].copy_from_slice(&source[from..][..bytes]);
             let run = (source[from..].as_ptr(), found[to..].as_mut_ptr(), bytes);
             // SAFETY: both ranges are within their own arrays.

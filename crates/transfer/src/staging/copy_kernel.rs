@@ -1,6 +1,7 @@
 //! A kernel that carries many small runs across the link in one launch. A copy engine
 //! would need a call for each, and a call costs as much as a hundred kilobytes.
 
+use super::plan::RING_BYTES;
 use crate::Error;
 use crate::capture::Relaxed;
 use crate::context::bind;
@@ -9,12 +10,17 @@ use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESS
 use cudarc::driver::{CudaContext, CudaStream, result, sys};
 use std::ffi::c_void;
 use std::ops::Range;
+use std::ptr::with_exposed_provenance_mut;
 use std::sync::Arc;
 
 const PTX: &str = concat!(include_str!("copy_kernel.ptx"), "\0");
 
-/// As many as fit among a kernel's arguments, which the driver copies during the launch.
-const RUNS_PER_LAUNCH: usize = 248;
+/// The list of runs is in pinned memory, since a launch with long arguments is twice as slow.
+pub const TABLE_BYTES: usize = 256 << 10;
+const TABLE_RUNS: usize = TABLE_BYTES / size_of::<Run>();
+/// Two launches never share a line of the GPU's cache.
+const RUNS_PER_LINE: usize = 128 / size_of::<Run>();
+
 const THREADS: u32 = 256;
 
 /// A block waits for the link at every turn of its loop, so longer runs are shared out.
@@ -24,7 +30,6 @@ const BYTES_PER_BLOCK: usize = 16 << 10;
 pub const SHORT: usize = 128 << 10;
 pub const ENOUGH: usize = 4;
 
-#[derive(Clone, Copy, Default)]
 #[repr(C)]
 struct Run {
     device: u64,
@@ -62,53 +67,76 @@ impl CopyKernel {
                 .ok()?;
         Some(copy_kernel)
     }
+}
 
-    /// Queues a copy for each device address and range of the ring.
+/// The copy kernel's launches in one transfer.
+pub struct Launches<'a> {
+    pub kernel: &'a CopyKernel,
+    pub stream: &'a CudaStream,
+    pub direction: Direction,
+    /// The address of the ring, which the table follows.
+    pub ring: usize,
+    /// The entries that await a launch. Those before them may be in use.
+    pub listed: Range<usize>,
+}
+
+impl Launches<'_> {
+    /// Lists a copy between `device` and that range of the ring.
     ///
     /// # Safety
-    /// As for `Direction::queue`, for each run. `ring` must be pinned, and shorter than 4 GiB.
-    pub unsafe fn queue(
-        &self,
-        stream: &CudaStream,
-        direction: Direction,
-        mut ring: u64,
-        runs: impl Iterator<Item = (u64, Range<usize>)>,
+    /// As for `Direction::queue`. The ring and its table must be pinned, and the table ours alone
+    /// until `stream` has been waited for.
+    #[inline]
+    pub unsafe fn push(
+        &mut self,
+        mut device: u64,
+        mut staged: Range<usize>,
     ) -> Result<(), Error> {
-        let mut blocks = runs.flat_map(|(device, staged)| {
-            (0..staged.len()).step_by(BYTES_PER_BLOCK).map(move |at| Run {
-                device: device + at as u64,
-                offset: (staged.start + at) as u32,
-                bytes: BYTES_PER_BLOCK.min(staged.len() - at) as u32,
-            })
-        });
-        let mut table = [Run::default(); RUNS_PER_LAUNCH];
-        let mut up = u32::from(direction == Direction::Up);
-        loop {
-            let count =
-                table.iter_mut().zip(&mut blocks).fold(0, |count, (entry, run)| {
-                    *entry = run;
-                    count + 1
-                });
-            if count == 0 {
-                return Ok(());
+        while !staged.is_empty() {
+            if self.listed.end == TABLE_RUNS {
+                self.launch()?;
+                self.stream.synchronize()?;
+                self.listed = 0..0;
             }
-            let mut arguments: [*mut c_void; 3] =
-                [(&raw mut table).cast(), (&raw mut ring).cast(), (&raw mut up).cast()];
-            let (grid, block, stream) =
-                ((count, 1, 1), (THREADS, 1, 1), stream.cu_stream());
-            // SAFETY: the arguments are the kernel's, and it touches only the first `count`
-            // runs, for which the caller vouches.
-            unsafe {
-                result::launch_kernel(
-                    self.kernel,
-                    grid,
-                    block,
-                    0,
-                    stream,
-                    &mut arguments,
-                )
-            }?;
+            let bytes = staged.len().min(BYTES_PER_BLOCK);
+            let run = Run { device, offset: staged.start as u32, bytes: bytes as u32 };
+            // SAFETY: the entry is within the table, and no launch has been given it since the last wait.
+            unsafe { self.entry(self.listed.end).write(run) };
+            self.listed.end += 1;
+            (device, staged.start) = (device + bytes as u64, staged.start + bytes);
         }
+        Ok(())
+    }
+
+    /// Queues the copies that have been listed since the last launch.
+    pub fn launch(&mut self) -> Result<(), Error> {
+        if self.listed.is_empty() {
+            return Ok(());
+        }
+        let (mut runs, blocks) =
+            (self.entry(self.listed.start), self.listed.len() as u32);
+        let next = self.listed.end.next_multiple_of(RUNS_PER_LINE);
+        self.listed = next..next;
+        let mut up = u32::from(self.direction == Direction::Up);
+        let mut arguments: [*mut c_void; 3] =
+            [(&raw mut runs).cast(), (&raw mut self.ring).cast(), (&raw mut up).cast()];
+        let (grid, block, stream) =
+            ((blocks, 1, 1), (THREADS, 1, 1), self.stream.cu_stream());
+        // SAFETY: the arguments are the kernel's, and it touches only the runs that `push`'s caller vouched for.
+        Ok(unsafe {
+            result::launch_kernel(
+                self.kernel.kernel,
+                grid,
+                block,
+                0,
+                stream,
+                &mut arguments,
+            )
+        }?)
+    }
+
+    fn entry(&self, index: usize) -> *mut Run {
+        with_exposed_provenance_mut(self.ring + RING_BYTES + index * size_of::<Run>())
     }
 }
 

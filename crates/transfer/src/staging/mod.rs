@@ -14,6 +14,7 @@ mod thread_pool;
 #[cfg(test)]
 mod thread_pool_tests;
 mod unpinned;
+mod untracked;
 
 pub(super) use copier::Copier;
 
@@ -25,13 +26,14 @@ use bytemuck::Pod;
 use copy::copy_runs;
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES;
 use cudarc::driver::{CudaContext, CudaStream, DevicePtr, DevicePtrMut};
-use ring::{Piece, Ring};
+use ring::{Job, Piece, Ring};
 use ring_lock::{Purpose, RingLock};
 use segments::Segments;
-use sides::{Ends, Pairing, Side};
+use sides::{Ends, Ordered, Pairing, Side};
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::Arc;
 use std::{fmt, mem, slice};
+use untracked::Untracked;
 
 /// Enough to fill a PCIe 5.0 link with slow cores, or with work to do on each piece.
 const DEFAULT_THREADS: usize = 16;
@@ -70,11 +72,12 @@ pub struct Stager {
     /// Whether this GPU can reach ordinary memory as if it were pinned.
     reaches_any_memory: bool,
     ring: RingLock,
+    untracked: Untracked,
 }
 
 impl Stager {
     /// A stager never pins more than this.
-    pub const MAX_PINNED_BYTES: usize = plan::RING_BYTES;
+    pub const MAX_PINNED_BYTES: usize = plan::PINNED_BYTES;
 
     /// With a thread for each core that this process may use, up to 16.
     pub fn new(context: &Arc<CudaContext>) -> Result<Self, Error> {
@@ -99,7 +102,14 @@ impl Stager {
         let reaches_any_memory = context.attribute(
             CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES,
         )? != 0;
-        Ok(Self { context: context.clone(), threads, reaches_any_memory, ring })
+        let untracked = Untracked::new(context)?;
+        Ok(Self {
+            context: context.clone(),
+            threads,
+            reaches_any_memory,
+            ring,
+            untracked,
+        })
     }
 
     /// How many threads copy at once, counting the caller's.
@@ -219,15 +229,10 @@ impl Stager {
         devices: &mut [impl DevicePtrMut<T>],
     ) -> Result<(), Error> {
         let _relaxed = Relaxed::enter()?;
-        let (host, ends) =
-            (Side::reading(sources), Ends::writing(self, stream, devices)?);
-        host.require_match(&ends.side, pairing)?;
+        let ordered = Ordered::after_users(self, stream, devices, Direction::Up)?;
+        let (host, ends) = (Side::reading(sources), || ordered.writing(devices));
         // SAFETY: both sides are borrowed, the destination mutably, until this returns.
-        unsafe {
-            self.transfer(stream, Direction::Up, &host.segments, &ends.side.segments)
-        }?;
-        ends.finish();
-        Ok(())
+        unsafe { self.transfer(stream, Direction::Up, pairing, &host, ends) }
     }
 
     fn fetch<T: Pod>(
@@ -238,26 +243,30 @@ impl Stager {
         destinations: &mut [impl AsMut<[T]>],
     ) -> Result<(), Error> {
         let _relaxed = Relaxed::enter()?;
-        let (host, ends) =
-            (Side::writing(destinations), Ends::reading(self, stream, devices)?);
-        host.require_match(&ends.side, pairing)?;
+        let ordered = Ordered::after_users(self, stream, devices, Direction::Down)?;
+        let (host, ends) = (Side::writing(destinations), || ordered.reading(devices));
         // SAFETY: as in `send`, and any bytes are a valid `T`.
-        unsafe {
-            self.transfer(stream, Direction::Down, &host.segments, &ends.side.segments)
-        }
+        unsafe { self.transfer(stream, Direction::Down, pairing, &host, ends) }
     }
 
     /// # Safety
-    /// The sides must be equally long. The source must stay readable, and the destination
-    /// ours alone, until this returns.
-    unsafe fn transfer(
+    /// The source must stay readable, and the destination ours alone, until this returns.
+    unsafe fn transfer<'a>(
         &self,
         stream: &CudaStream,
         direction: Direction,
-        host: &Segments,
-        device: &Segments,
+        pairing: Pairing,
+        host: &Side,
+        ends: impl FnOnce() -> Result<Ends<'a>, Error>,
     ) -> Result<(), Error> {
+        let kept = &mut None;
+        let locate = || {
+            let device = &Option::insert(kept, ends()?).side;
+            host.require_match(device, pairing).map(|()| &device.segments)
+        };
+        let host = &host.segments;
         if self.driver_is_as_fast(host) && self.driver_will_stage(host)? {
+            let device = locate()?;
             let queued = host.runs(0..host.bytes()).try_for_each(|(start, whole)| {
                 device.runs(whole.clone()).try_for_each(|(address, run)| {
                     let ordinary = with_exposed_provenance_mut(
@@ -285,28 +294,28 @@ impl Stager {
             unsafe { copy_runs(runs, stores) };
             true
         };
-        // SAFETY: the caller's promise.
-        unsafe { self.through_ring(stream, direction, device, 1, Purpose::Copy, &copy) }
+        let job = Job {
+            stream,
+            direction,
+            bytes: host.bytes(),
+            element: 1,
+            purpose: Purpose::Copy,
+            work: &copy,
+        };
+        // SAFETY: the caller's promise, and `locate` compares the lengths.
+        unsafe { self.through_ring(job, locate) }
     }
 
-    /// Calls `work` to fill or empty each piece, and stops early if it returns false.
-    ///
     /// # Safety
-    /// `device` must stay valid, and ours alone if it is written, until this returns.
-    unsafe fn through_ring(
+    /// What `locate` gives must have the job's length, and stay valid until this returns. If it is written, it must be ours alone.
+    unsafe fn through_ring<'a>(
         &self,
-        stream: &CudaStream,
-        direction: Direction,
-        device: &Segments,
-        element: usize,
-        purpose: Purpose,
-        work: &(dyn Fn(Piece) -> bool + Sync),
+        job: Job,
+        locate: impl FnOnce() -> Result<&'a Segments, Error>,
     ) -> Result<(), Error> {
-        let Some(mut turn) = self.ring.take(purpose) else {
+        let Some(mut turn) = self.ring.take(job.purpose) else {
             // SAFETY: the caller's promise.
-            return unsafe {
-                unpinned::transfer(stream, direction, device, element, work)
-            };
+            return unsafe { unpinned::transfer(job, locate()?) };
         };
         let ring = turn
             .ring
@@ -315,10 +324,10 @@ impl Stager {
         // Leaked unless the GPU is known to have finished with it.
         let mut ring = mem::ManuallyDrop::new(ring);
         // SAFETY: the caller's promise, and the wait that follows.
-        let queued = unsafe { ring.transfer(stream, direction, device, element, work) };
-        let outcome = queued.and_then(|()| Ok(stream.synchronize()?));
+        let queued = unsafe { ring.transfer(job, locate) };
+        let outcome = queued.and_then(|()| Ok(job.stream.synchronize()?));
         match (
-            outcome.is_ok() || settle_stream(stream),
+            outcome.is_ok() || settle_stream(job.stream),
             mem::ManuallyDrop::into_inner(ring),
         ) {
             (true, ring) => turn.ring = Some(ring),
@@ -339,12 +348,9 @@ impl Stager {
     }
 
     fn driver_is_as_fast(&self, host: &Segments) -> bool {
-        let worth_packing = || {
-            let count = host.count();
-            count > 1 && host.bytes() / count < WORTH_PACKING
-        };
+        let worth_packing = host.count > 1 && host.bytes() / host.count < WORTH_PACKING;
         let worth_sharing = self.threads > 1 && host.bytes() >= WORTH_SHARING;
-        !worth_sharing && !worth_packing()
+        !worth_sharing && !worth_packing
     }
 }
 

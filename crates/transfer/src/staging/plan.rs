@@ -1,11 +1,13 @@
 //! How one transfer is cut up. The sizes were tuned on Xeon hosts with PCIe 5.0.
 
 use super::copy::Stores;
+use super::copy_kernel::TABLE_BYTES;
 use super::sync::WINDOW;
 use crate::order::Direction;
 use std::ops::Range;
 
-pub const RING_BYTES: usize = 64 << 20;
+pub const PINNED_BYTES: usize = 64 << 20;
+pub const RING_BYTES: usize = PINNED_BYTES - TABLE_BYTES;
 
 /// The part of the ring that cached stores go round: larger than the threads' private caches
 /// together, for the reason under `TAIL`, and small enough to stay in the shared one.
@@ -25,6 +27,20 @@ pub const LARGEST_ELEMENT: usize = 256 << 10;
 /// many, RAM is the limit, and a ring that stays in the shared cache spares it.
 const THREADS_THAT_FILL_RAM: usize = 9;
 
+/// Demoting costs each core speed, so it takes this many to fill the link.
+const THREADS_THAT_DEMOTE: usize = 14;
+
+/// Below this, an upload is over before its streaming stores have slowed the link's reads of RAM.
+const WORTH_DEMOTING: usize = 6 << 20;
+
+/// Who writes the pieces of an upload.
+#[derive(Clone, Copy)]
+pub struct Writers {
+    pub threads: usize,
+    /// False for the user's own code, for which demoting would be a second pass.
+    pub can_demote: bool,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
     bytes: usize,
@@ -34,10 +50,14 @@ pub struct Plan {
     pub slots: usize,
     /// Pieces in one copy across the link, at most.
     batch: usize,
+    /// How many times as much must be ready for each copy as has been sent, until that is a batch.
+    pub growth: usize,
     /// Where in the ring the first byte goes.
     start: usize,
     /// Bytes before this one are written through the cache.
     cached: usize,
+    /// How the rest are written.
+    rest: Stores,
 }
 
 impl Plan {
@@ -46,11 +66,17 @@ impl Plan {
         direction: Direction,
         bytes: usize,
         element: usize,
-        threads: usize,
+        Writers { threads, can_demote }: Writers,
         cursor: &mut usize,
     ) -> Self {
-        let piece = (bytes / 256).next_power_of_two().clamp(64 << 10, LARGEST_ELEMENT);
-        let piece = (piece / element).max(1) * element;
+        if direction == Direction::Up
+            && can_demote
+            && threads >= THREADS_THAT_DEMOTE
+            && bytes >= WORTH_DEMOTING
+        {
+            return Self::demoting(bytes, element);
+        }
+        let piece = piece_of(bytes / 256, element);
         let (batch, cached) = match direction {
             Direction::Up
                 if threads >= THREADS_THAT_FILL_RAM && bytes >= WORTH_CACHING =>
@@ -66,7 +92,38 @@ impl Plan {
         *cursor = (start + bytes).min(RING_BYTES).next_multiple_of(4096);
         let lap = if cached > 0 { CACHED_LAP } else { RING_BYTES };
         let slots = (lap / piece).min(WINDOW);
-        Self { bytes, piece, slots, batch: batch / piece, start, cached }
+        Self {
+            bytes,
+            piece,
+            slots,
+            batch: batch / piece,
+            growth: 2,
+            start,
+            cached,
+            rest: Stores::Streaming,
+        }
+    }
+
+    /// The same few megabytes are used again and again, so that they stay in the shared cache.
+    fn demoting(bytes: usize, element: usize) -> Self {
+        let piece = piece_of(bytes / 1024, element);
+        let batch = (bytes / 16).clamp(2 << 20, 8 << 20) / piece;
+        Self {
+            bytes,
+            piece,
+            slots: 4 * batch,
+            batch,
+            growth: 2,
+            start: 0,
+            cached: 0,
+            rest: Stores::Demoted,
+        }
+    }
+
+    /// A launch leaves the link idle for longer than a copy does, so there should be fewer.
+    pub fn for_the_copy_kernel(self) -> Self {
+        let batch = self.batch.max((4 << 20) / self.piece).min(self.slots / 2);
+        Self { batch, growth: 4, ..self }
     }
 
     pub fn pieces(&self) -> usize {
@@ -90,12 +147,13 @@ impl Plan {
     }
 
     pub fn stores(&self, piece: usize) -> Stores {
-        if piece * self.piece < self.cached {
-            Stores::Cached
-        } else {
-            Stores::Streaming
-        }
+        if piece * self.piece < self.cached { Stores::Cached } else { self.rest }
     }
+}
+
+fn piece_of(about: usize, element: usize) -> usize {
+    let piece = about.next_power_of_two().clamp(64 << 10, LARGEST_ELEMENT);
+    (piece / element).max(1) * element
 }
 
 #[cfg(test)]
@@ -110,8 +168,11 @@ mod tests {
             let bytes = 1 + (random.usize(..1 << 29) >> random.u32(..16));
             let element = (random.usize(..=LARGEST_ELEMENT) >> random.u32(..24)).max(1);
             let bytes = bytes.next_multiple_of(element);
-            let plan =
-                Plan::new(direction, bytes, element, random.usize(1..20), &mut cursor);
+            let writers =
+                Writers { threads: random.usize(1..20), can_demote: random.bool() };
+            let plan = Plan::new(direction, bytes, element, writers, &mut cursor);
+            let plan = if random.bool() { plan.for_the_copy_kernel() } else { plan };
+            assert!(plan.slots <= WINDOW);
             let mut piece = 0;
             while piece < plan.pieces() {
                 let end = random.usize(piece + 1..=plan.batch_end(piece));

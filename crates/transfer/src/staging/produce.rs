@@ -2,9 +2,9 @@
 
 use super::copy::{Aligned, Stores, copy_runs};
 use super::plan::LARGEST_ELEMENT;
-use super::ring::Piece;
+use super::ring::{Job, Piece};
 use super::ring_lock::{IS_PRODUCING, Purpose};
-use super::{Ends, Stager};
+use super::{Ordered, Stager};
 use crate::Error;
 use crate::block::bytes_of;
 use crate::capture::Relaxed;
@@ -78,7 +78,8 @@ impl Stager {
             return Err(Error::TooLarge.into());
         }
         let _relaxed = Relaxed::enter().map_err(Error::from)?;
-        let ends = Ends::writing(self, stream, devices)?;
+        let ends = Ordered::after_users(self, stream, devices, Direction::Up)?
+            .writing(devices)?;
         let (device, failure) = (&ends.side.segments, Mutex::new(None));
         let fill = |piece: &Piece, room: *mut u8| {
             // SAFETY: `room` is this thread's alone, and as long as the piece. A piece holds
@@ -96,7 +97,7 @@ impl Stager {
         let make = |piece: Piece| {
             let was_producing = IS_PRODUCING.replace(true);
             let outcome = catch_unwind(AssertUnwindSafe(|| match piece.stores {
-                Stores::Cached => fill(&piece, piece.staged),
+                Stores::Cached | Stores::Demoted => fill(&piece, piece.staged),
                 Stores::Streaming => through_scratch(&piece, |room| fill(&piece, room)),
             }));
             IS_PRODUCING.set(was_producing);
@@ -110,18 +111,16 @@ impl Stager {
             };
             outcome.map_err(keep).is_ok()
         };
+        let job = Job {
+            stream,
+            direction: Direction::Up,
+            bytes: device.bytes(),
+            element: element.max(1),
+            purpose: Purpose::Produce,
+            work: &make,
+        };
         // SAFETY: the device buffers are borrowed mutably until this returns.
-        unsafe {
-            self.through_ring(
-                stream,
-                Direction::Up,
-                device,
-                element.max(1),
-                Purpose::Produce,
-                &make,
-            )
-        }?;
-        ends.finish();
+        unsafe { self.through_ring(job, || Ok(device)) }?;
         failure.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), Err)
     }
 }

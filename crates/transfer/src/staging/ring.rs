@@ -1,9 +1,10 @@
 //! The pipeline: the thread pool copies pieces between ordinary memory and a pinned ring, while
 //! the calling thread sends whole runs of pieces across the link, on one stream.
 
-use super::copy::Stores;
-use super::copy_kernel::{self, CopyKernel};
-use super::plan::{Plan, RING_BYTES};
+use super::copy::{Stores, can_demote};
+use super::copy_kernel::{self, CopyKernel, Launches};
+use super::plan::{PINNED_BYTES, Plan, Writers};
+use super::ring_lock::Purpose;
 use super::segments::Segments;
 use super::thread_pool::{Scheduler, ThreadPool};
 use crate::Error;
@@ -26,24 +27,37 @@ pub struct Piece {
     pub stores: Stores,
 }
 
+/// What one transfer is to do.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub stream: &'a CudaStream,
+    pub direction: Direction,
+    pub bytes: usize,
+    /// Pieces hold whole elements of this size.
+    pub element: usize,
+    pub purpose: Purpose,
+    /// Fills or empties a piece. The transfer stops early if it returns false.
+    pub work: &'a (dyn Fn(Piece) -> bool + Sync),
+}
+
 pub struct Ring {
     memory: Block,
     pool: ThreadPool,
     copy_kernel: Option<CopyKernel>,
     spare_events: Vec<CudaEvent>,
-    threads: usize,
+    writers: Writers,
     cursor: usize,
 }
 
 impl Ring {
     pub fn new(context: &Arc<CudaContext>, workers: usize) -> Result<Self, Error> {
-        let memory = Block::zeroed(context, RING_BYTES)?;
+        let memory = Block::zeroed(context, PINNED_BYTES)?;
         Ok(Self {
             memory,
             pool: ThreadPool::new(workers)?,
             copy_kernel: CopyKernel::load(context),
             spare_events: Vec::new(),
-            threads: workers + 1,
+            writers: Writers { threads: workers + 1, can_demote: can_demote() },
             cursor: 0,
         })
     }
@@ -53,26 +67,19 @@ impl Ring {
         std::mem::forget((self.memory, self.copy_kernel));
     }
 
-    /// When this returns, no thread is in `work`. Copies may still be queued.
+    /// When this returns, no thread is in the job's `work`. Copies may still be queued.
     ///
     /// # Safety
-    /// `device` must be valid for the copy, and clear of conflicting accesses. Before the ring
-    /// is used again or dropped, the caller must wait for `stream`, even after an error.
-    pub unsafe fn transfer(
+    /// What `locate` gives must have the job's length, be valid for the copy, and be clear of conflicting
+    /// accesses. Before the ring is used again or dropped, the caller must wait for the stream, even after an error.
+    pub unsafe fn transfer<'a>(
         &mut self,
-        stream: &CudaStream,
-        direction: Direction,
-        device: &Segments,
-        element: usize,
-        work: &(dyn Fn(Piece) -> bool + Sync),
+        Job { stream, direction, bytes, element, purpose, work }: Job,
+        locate: impl FnOnce() -> Result<&'a Segments, Error>,
     ) -> Result<(), Error> {
-        let plan = Plan::new(
-            direction,
-            device.bytes(),
-            element,
-            self.threads,
-            &mut self.cursor,
-        );
+        let can_demote = self.writers.can_demote && purpose == Purpose::Copy;
+        let writers = Writers { can_demote, ..self.writers };
+        let plan = Plan::new(direction, bytes, element, writers, &mut self.cursor);
         let (ring, failed) =
             (self.memory.start.as_ptr().expose_provenance(), &AtomicBool::new(false));
         // Each piece goes to one thread, and is allowed only while no queued copy uses its slot.
@@ -83,22 +90,43 @@ impl Ring {
                 failed.store(true, Relaxed);
             }
         };
-        let mut link = Link {
-            stream,
-            direction,
-            device,
-            plan,
-            ring,
-            copy_kernel: self.copy_kernel.as_ref(),
-            failed,
-            queued: 0,
-            crossed: 0,
-            marks: VecDeque::new(),
-            spare_events: &mut self.spare_events,
-        };
-        self.pool.run(&do_piece, |scheduler| match direction {
-            Direction::Up => link.lead_upload(scheduler),
-            Direction::Down => link.lead_download(scheduler),
+        self.pool.run(&do_piece, |scheduler| {
+            if direction == Direction::Up {
+                // Finding a thousand buffers' addresses takes long enough to fill the first pieces.
+                scheduler.allow(plan.pieces().min(plan.slots));
+            }
+            let device = locate()?;
+            let launches = self
+                .copy_kernel
+                .as_ref()
+                .filter(|_| device.count >= copy_kernel::ENOUGH)
+                .map(|kernel| Launches {
+                    kernel,
+                    stream,
+                    direction,
+                    ring,
+                    listed: 0..0,
+                });
+            let is_launched = direction == Direction::Up
+                && launches.is_some()
+                && bytes / device.count < copy_kernel::SHORT;
+            let mut link = Link {
+                stream,
+                direction,
+                device,
+                plan: if is_launched { plan.for_the_copy_kernel() } else { plan },
+                ring,
+                launches,
+                failed,
+                queued: 0,
+                crossed: 0,
+                marks: VecDeque::new(),
+                spare_events: &mut self.spare_events,
+            };
+            match direction {
+                Direction::Up => link.lead_upload(scheduler),
+                Direction::Down => link.lead_download(scheduler),
+            }
         })
     }
 }
@@ -110,7 +138,7 @@ struct Link<'a> {
     device: &'a Segments,
     plan: Plan,
     ring: usize,
-    copy_kernel: Option<&'a CopyKernel>,
+    launches: Option<Launches<'a>>,
     /// Set before a piece that could not be made counts as finished.
     failed: &'a AtomicBool,
     queued: usize,
@@ -133,7 +161,7 @@ impl Link<'_> {
                 break;
             }
             // Start with whatever is ready, and then at least double each copy.
-            if filled >= limit.min(2 * self.queued).max(1) {
+            if filled >= limit.min(self.plan.growth * self.queued).max(1) {
                 self.queue(filled.min(limit), pieces > slots)?;
             } else {
                 scheduler.help();
@@ -164,37 +192,33 @@ impl Link<'_> {
         // The user's code may have run on this thread since the last copy. This binds the
         // context again, too.
         require_not_capturing(self.stream)?;
-        let runs = || {
-            self.device.runs(self.plan.bytes_of(self.queued..end)).map(
-                |(address, run)| {
-                    let place = self.plan.place(run.start);
-                    (address, place..place + run.len())
-                },
-            )
-        };
-        let is_short =
-            |(_, staged): &(u64, Range<usize>)| staged.len() < copy_kernel::SHORT;
-        let copy_kernel = self
-            .copy_kernel
-            .filter(|_| runs().filter(is_short).nth(copy_kernel::ENOUGH - 1).is_some());
-        // SAFETY: each run is within the ring, and no thread is allowed its slots until the
-        // mark behind it has fired. `Ring::transfer`'s caller vouches for the rest.
-        unsafe {
-            for (address, staged) in
-                runs().filter(|run| copy_kernel.is_none() || !is_short(run))
-            {
-                let host = with_exposed_provenance_mut(self.ring + staged.start);
-                self.direction.queue(self.stream, host, address, staged.len())?;
-            }
-            if let Some(copy_kernel) = copy_kernel {
-                copy_kernel.queue(
-                    self.stream,
-                    self.direction,
-                    self.ring as u64,
-                    runs().filter(is_short),
-                )?;
-            }
+        let bytes = self.plan.bytes_of(self.queued..end);
+        let (place, runs) =
+            (self.plan.place(bytes.start), || self.device.runs(bytes.clone()));
+        let is_short = |run: &Range<usize>| run.len() < copy_kernel::SHORT;
+        let mut launches = self.launches.as_mut().filter(|_| {
+            runs()
+                .filter(|(_, run)| is_short(run))
+                .nth(copy_kernel::ENOUGH - 1)
+                .is_some()
+        });
+        for (address, run) in runs() {
+            let staged = place + (run.start - bytes.start);
+            // SAFETY: each run is within the ring, and no thread is allowed its slots until the
+            // mark behind it has fired. `Ring::transfer`'s caller vouches for the rest.
+            unsafe {
+                match launches.as_mut().filter(|_| is_short(&run)) {
+                    Some(launches) => {
+                        launches.push(address, staged..staged + run.len())
+                    }
+                    None => {
+                        let host = with_exposed_provenance_mut(self.ring + staged);
+                        self.direction.queue(self.stream, host, address, run.len())
+                    }
+                }
+            }?;
         }
+        launches.map_or(Ok(()), Launches::launch)?;
         self.queued = end;
         if marked {
             let event = self

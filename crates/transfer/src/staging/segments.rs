@@ -3,32 +3,29 @@
 use std::ops::Range;
 
 /// Buffers end to end, each known by its address: on the host, or on the device.
-#[derive(Default)]
 pub struct Segments {
     /// Each buffer's address, and the offset in the whole at which it ends.
     parts: Vec<(u64, usize)>,
+    /// Not counting empty ones.
+    pub count: usize,
 }
 
 impl FromIterator<(u64, usize)> for Segments {
     /// From addresses and lengths in bytes.
     fn from_iter<I: IntoIterator<Item = (u64, usize)>>(buffers: I) -> Self {
-        let mut end = 0usize;
+        let (mut end, mut count) = (0usize, 0);
         let parts = buffers.into_iter().map(|(address, bytes)| {
             end = end.saturating_add(bytes);
+            count += usize::from(bytes > 0);
             (address, end)
         });
-        Self { parts: parts.collect() }
+        Self { parts: parts.collect(), count }
     }
 }
 
 impl Segments {
     pub fn bytes(&self) -> usize {
         self.parts.last().map_or(0, |(_, end)| *end)
-    }
-
-    /// Not counting empty ones.
-    pub fn count(&self) -> usize {
-        self.parts(0..self.bytes()).count()
     }
 
     fn start_of(&self, index: usize) -> usize {
@@ -41,13 +38,14 @@ impl Segments {
         range: Range<usize>,
     ) -> impl Iterator<Item = (usize, Range<usize>)> {
         let first = self.parts.partition_point(|(_, end)| *end <= range.start);
-        let starts =
-            (first..self.parts.len()).map(|index| (index, self.start_of(index)));
-        starts
-            .take_while(move |&(_, start)| start < range.end)
-            .map(move |(index, start)| {
-                let end = self.parts[index].1.min(range.end);
-                (index, range.start.saturating_sub(start)..end - start)
+        let mut next = self.start_of(first);
+        (first..)
+            .zip(&self.parts[first..])
+            .map_while(move |(index, &(_, end))| {
+                let start = std::mem::replace(&mut next, end);
+                let within =
+                    || range.start.saturating_sub(start)..end.min(range.end) - start;
+                (start < range.end).then(|| (index, within()))
             })
             .filter(|(_, within)| !within.is_empty())
     }

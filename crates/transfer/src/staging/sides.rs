@@ -74,70 +74,73 @@ impl Side {
     }
 }
 
-/// The device's side, once the stream has been put after its buffers' earlier work.
+/// The device's side of a copy.
 pub struct Ends<'a> {
     pub side: Side,
-    /// Dropping these tells cudarc's tracking that the stream is using the buffers.
-    tracking: Vec<SyncOnDrop<'a>>,
+    /// What buffers that are not cudarc's own want kept until the copy has ended.
+    _guards: Vec<SyncOnDrop<'a>>,
 }
 
-impl<'a> Ends<'a> {
-    pub fn writing<T>(
-        stager: &Stager,
+/// A stream that has been put after its buffers' earlier work, as far as tracking does not do that.
+pub struct Ordered<'a> {
+    stager: &'a Stager,
+    stream: &'a CudaStream,
+    follows_everything: bool,
+}
+
+impl<'a> Ordered<'a> {
+    pub fn after_users<T>(
+        stager: &'a Stager,
         stream: &'a CudaStream,
-        devices: &'a mut [impl DevicePtrMut<T>],
+        devices: &[impl DeviceSlice<T>],
+        direction: Direction,
     ) -> Result<Self, Error> {
-        order_after_users(stager, stream, devices, Direction::Up)?;
-        let mut tracking = Vec::with_capacity(devices.len());
-        let side = Side::of::<T>(devices.iter_mut().map(|device| {
-            let (len, (address, write)) = (device.len(), device.device_ptr_mut(stream));
-            tracking.push(write);
-            (address, len)
-        }));
-        Self { side, tracking }.checked(stream)
+        require_context(&stager.context, stream.context())?;
+        require_not_capturing(stream)?;
+        let mut follows_everything = false;
+        for neighbours in devices.chunk_by(|a, b| a.stream() == b.stream()) {
+            let home = neighbours[0].stream();
+            require_context(stream.context(), home.context())?;
+            follows_everything =
+                follows_everything || follow_users(stream, home, direction)?;
+        }
+        Ok(Self { stager, stream, follows_everything })
+    }
+
+    pub fn writing<T, D: DevicePtrMut<T>>(
+        self,
+        devices: &'a mut [D],
+    ) -> Result<Ends<'a>, Error> {
+        let untracked = self.stager.untracked.stream_for::<T, D>();
+        let stream =
+            untracked.filter(|_| self.follows_everything).unwrap_or(self.stream);
+        self.ends::<T>(
+            devices
+                .iter_mut()
+                .map(|device| (device.len(), device.device_ptr_mut(stream))),
+        )
     }
 
     pub fn reading<T>(
-        stager: &Stager,
-        stream: &'a CudaStream,
+        self,
         devices: &'a [impl DevicePtr<T>],
-    ) -> Result<Self, Error> {
-        order_after_users(stager, stream, devices, Direction::Down)?;
-        let mut tracking = Vec::new();
-        let side = Side::of::<T>(devices.iter().map(|device| {
-            let (address, read) = device.device_ptr(stream);
-            tracking.extend(unrecorded(read));
-            (address, device.len())
+    ) -> Result<Ends<'a>, Error> {
+        self.ends::<T>(
+            devices.iter().map(|device| (device.len(), device.device_ptr(self.stream))),
+        )
+    }
+
+    fn ends<T>(
+        &self,
+        buffers: impl Iterator<Item = (usize, (u64, SyncOnDrop<'a>))>,
+    ) -> Result<Ends<'a>, Error> {
+        let mut guards = Vec::new();
+        let side = Side::of::<T>(buffers.map(|(len, (address, guard))| {
+            guards.extend(unrecorded(guard));
+            (address, len)
         }));
-        Self { side, tracking }.checked(stream)
+        // This reports a failure of the waits that cudarc's tracking has just queued.
+        self.stream.context().bind_to_thread()?;
+        Ok(Ends { side, _guards: guards })
     }
-
-    /// Reports a failure of the waits that cudarc's tracking has just queued.
-    fn checked(self, stream: &CudaStream) -> Result<Self, Error> {
-        stream.context().bind_to_thread()?;
-        Ok(self)
-    }
-
-    /// The copy has ended, so there is nothing to record, which would be a call for each buffer.
-    pub fn finish(self) {
-        self.tracking.into_iter().filter_map(unrecorded).for_each(drop);
-    }
-}
-
-fn order_after_users<T>(
-    stager: &Stager,
-    stream: &CudaStream,
-    devices: &[impl DeviceSlice<T>],
-    direction: Direction,
-) -> Result<(), Error> {
-    require_context(&stager.context, stream.context())?;
-    require_not_capturing(stream)?;
-    let mut follows_everything = false;
-    for neighbours in devices.chunk_by(|a, b| a.stream() == b.stream()) {
-        let home = neighbours[0].stream();
-        require_context(stream.context(), home.context())?;
-        follows_everything =
-            follows_everything || follow_users(stream, home, direction)?;
-    }
-    Ok(())
 }

@@ -74,11 +74,7 @@ impl Shared {
             if *stopping {
                 return;
             }
-            drop(stopping);
-            // The caller wakes one worker and goes on. That one wakes the rest.
-            if self.sleepers.fetch_sub(1, SeqCst) > 1 {
-                self.wake.notify_all();
-            }
+            self.sleepers.fetch_sub(1, SeqCst);
         }
     }
 }
@@ -158,7 +154,7 @@ impl Scheduler<'_> {
         self.shared.allowed.0.store(self.first + count as u64, SeqCst);
         // A missed wake-up costs only speed, because the caller works too.
         if count > self.finished + 1 && self.shared.sleepers.load(SeqCst) > 0 {
-            self.shared.wake.notify_one();
+            self.shared.wake.notify_all();
         }
     }
 

@@ -2,24 +2,18 @@
 
 use super::copy::{Aligned, Stores};
 use super::plan::LARGEST_ELEMENT;
-use super::ring::Piece;
+use super::ring::{Job, Piece};
 use super::segments::Segments;
 use crate::Error;
 use crate::capture::require_not_capturing;
 use crate::context::settle_stream;
 use crate::order::Direction;
-use cudarc::driver::CudaStream;
 
-/// Calls `work` to fill or empty each piece, and stops early if it returns false.
-///
 /// # Safety
 /// `device` must stay valid, and ours alone if it is written, until this returns.
 pub unsafe fn transfer(
-    stream: &CudaStream,
-    direction: Direction,
+    Job { stream, direction, element, work, .. }: Job,
     device: &Segments,
-    element: usize,
-    work: &dyn Fn(Piece) -> bool,
 ) -> Result<(), Error> {
     let piece = LARGEST_ELEMENT / element * element;
     let mut room = Aligned::zeros(piece.min(device.bytes()));
