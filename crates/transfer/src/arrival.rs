@@ -14,7 +14,7 @@ use std::task::{Context, Poll};
 /// Dropping one never waits. Its buffers go to another thread, which frees them or returns
 /// them to their pool once the GPU has finished. Take the pinned buffer with
 /// [`PinnedPool::acquire`](super::PinnedPool::acquire). Then the same is true of a `Transfer` that
-/// you have yet to await, and dropping the buffer itself does not wait either.
+/// you have yet to await, and of the buffer itself, while you keep the pool.
 ///
 /// ```no_run
 /// # use inflight_transfer::*;

@@ -56,7 +56,8 @@
 //! dropping a pool's buffer, or one made from a `Vec`.
 //!
 //! Do not begin a capture on a stream while another thread is passing it to this module, or just
-//! as a buffer of its, given up with an [`Arrival`], falls due to be freed.
+//! as another thread is to free a buffer of its. That happens after you drop an [`Arrival`], or a
+//! transfer of a buffer from [`PinnedPool::acquire`]. So await those before you capture.
 //!
 //! # Plain slices of pinned memory
 //!

@@ -75,8 +75,8 @@ driver_tests! {
         assert!(back.concat() == data && rig.read(&whole) == Vec::from_iter(data.rchunks(3)).concat());
     }
 
-    fn a_buffer_that_is_not_cudarcs_own_is_told_the_real_stream() {
-        struct Own(CudaSlice<u8>, bool);
+    fn a_buffer_that_is_not_cudarcs_own_is_told_the_real_stream_and_may_use_the_stager() {
+        struct Own(CudaSlice<u8>, bool, Arc<Stager>);
         impl DeviceSlice<u8> for Own {
             fn len(&self) -> usize { self.0.len() }
             fn stream(&self) -> &Arc<CudaStream> { self.0.stream() }
@@ -84,13 +84,15 @@ driver_tests! {
         impl DevicePtrMut<u8> for Own {
             fn device_ptr_mut<'a>(&'a mut self, stream: &'a CudaStream) -> (sys::CUdeviceptr, SyncOnDrop<'a>) {
                 self.1 = std::ptr::eq(stream, &**self.0.stream());
+                self.2.upload(stream, &vec![7; 2 * MIB], &mut self.0).unwrap();
                 self.0.device_ptr_mut(stream)
             }
         }
         let rig = Rig::plain();
-        let mut own = Own(rig.stream.alloc_zeros(3).unwrap(), false);
-        Stager::with_threads(&rig.context, 1).unwrap().upload(&rig.stream, &[1, 2, 3], &mut own).unwrap();
-        assert!(own.1 && rig.read(&own.0) == [1, 2, 3]);
+        let (stager, data) = (Arc::new(Stager::with_threads(&rig.context, 2).unwrap()), bytes(1, 2 * MIB));
+        let mut own = Own(rig.stream.alloc_zeros(2 * MIB).unwrap(), false, stager.clone());
+        stager.upload(&rig.stream, &data, &mut own).unwrap();
+        assert!(own.1 && rig.read(&own.0) == data);
     }
 
     fn large_unequal_sides_are_refused_untouched_and_the_ring_is_kept() {

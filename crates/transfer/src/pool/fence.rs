@@ -1,7 +1,7 @@
 //! Knowing when the work that was queued in a context, up to some moment, has ended.
 
 use crate::context::settle;
-use crate::order::{has_fired, mark_context, sleep_on};
+use crate::order::{has_fired, mark_context};
 use crate::watcher::post;
 use cudarc::driver::{CudaContext, CudaEvent};
 use std::sync::mpsc::{Receiver, Sender};
@@ -44,9 +44,11 @@ impl Fence {
     /// False if the driver would not say that the work has ended.
     #[must_use]
     pub fn wait(&self, context: &CudaContext) -> bool {
-        matches!(self, Self::Event(event) if sleep_on(event).is_ok())
-            || self.has_passed()
-            || settle(context)
+        // An event that a thread could sleep on would make every drop of a buffer slower.
+        while matches!(self, Self::Event(event) if has_fired(event) == Ok(false)) {
+            std::thread::sleep(Duration::from_micros(5));
+        }
+        self.has_passed() || settle(context)
     }
 }
 

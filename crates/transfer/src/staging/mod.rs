@@ -29,11 +29,12 @@ use cudarc::driver::{CudaContext, CudaStream, DevicePtr, DevicePtrMut};
 use ring::{Job, Piece, Ring};
 use ring_lock::{Purpose, RingLock};
 use segments::Segments;
-use sides::{Ends, Ordered, Pairing, Side};
+use sides::{Ordered, Pairing, Side};
+use std::cell::LazyCell;
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::Arc;
 use std::{fmt, mem, slice};
-use untracked::Untracked;
+use untracked::{Untracked, is_cudarcs};
 
 /// Enough to fill a PCIe 5.0 link with slow cores, or with work to do on each piece.
 const DEFAULT_THREADS: usize = 16;
@@ -221,18 +222,24 @@ impl Stager {
         self.fetch(stream, Pairing::Each, devices, destinations)
     }
 
-    fn send<T: Pod>(
+    fn send<T: Pod, D: DevicePtrMut<T>>(
         &self,
         stream: &CudaStream,
         pairing: Pairing,
         sources: &[impl AsRef<[T]>],
-        devices: &mut [impl DevicePtrMut<T>],
+        devices: &mut [D],
     ) -> Result<(), Error> {
         let _relaxed = Relaxed::enter()?;
         let ordered = Ordered::after_users(self, stream, devices, Direction::Up)?;
-        let (host, ends) = (Side::reading(sources), || ordered.writing(devices));
+        let (host, ends) =
+            (Side::reading(sources), LazyCell::new(|| ordered.writing(devices)));
+        if !is_cudarcs::<T, D>() {
+            // The user's code may panic, or use this stager, so it must not run in a turn with the ring.
+            LazyCell::force(&ends);
+        }
+        let locate = || host.paired_with(ends.as_ref().map_err(Error::clone)?, pairing);
         // SAFETY: both sides are borrowed, the destination mutably, until this returns.
-        unsafe { self.transfer(stream, Direction::Up, pairing, &host, ends) }
+        unsafe { self.transfer(stream, Direction::Up, &host.segments, locate) }
     }
 
     fn fetch<T: Pod>(
@@ -244,27 +251,22 @@ impl Stager {
     ) -> Result<(), Error> {
         let _relaxed = Relaxed::enter()?;
         let ordered = Ordered::after_users(self, stream, devices, Direction::Down)?;
-        let (host, ends) = (Side::writing(destinations), || ordered.reading(devices));
+        let (host, ends) = (Side::writing(destinations), ordered.reading(devices)?);
+        let device = host.paired_with(&ends, pairing)?;
         // SAFETY: as in `send`, and any bytes are a valid `T`.
-        unsafe { self.transfer(stream, Direction::Down, pairing, &host, ends) }
+        unsafe { self.transfer(stream, Direction::Down, &host.segments, || Ok(device)) }
     }
 
     /// # Safety
-    /// The source must stay readable, and the destination ours alone, until this returns.
+    /// `locate` gives the device's side, which must be as long. The source must stay readable,
+    /// and the destination ours alone, until this returns.
     unsafe fn transfer<'a>(
         &self,
         stream: &CudaStream,
         direction: Direction,
-        pairing: Pairing,
-        host: &Side,
-        ends: impl FnOnce() -> Result<Ends<'a>, Error>,
+        host: &Segments,
+        locate: impl FnOnce() -> Result<&'a Segments, Error>,
     ) -> Result<(), Error> {
-        let kept = &mut None;
-        let locate = || {
-            let device = &Option::insert(kept, ends()?).side;
-            host.require_match(device, pairing).map(|()| &device.segments)
-        };
-        let host = &host.segments;
         if self.driver_is_as_fast(host) && self.driver_will_stage(host)? {
             let device = locate()?;
             let queued = host.runs(0..host.bytes()).try_for_each(|(start, whole)| {
@@ -302,7 +304,7 @@ impl Stager {
             purpose: Purpose::Copy,
             work: &copy,
         };
-        // SAFETY: the caller's promise, and `locate` compares the lengths.
+        // SAFETY: the caller's promise.
         unsafe { self.through_ring(job, locate) }
     }
 
@@ -323,11 +325,13 @@ impl Stager {
             .map_or_else(|| Ring::new(&self.context, self.threads - 1), Ok)?;
         // Leaked unless the GPU is known to have finished with it.
         let mut ring = mem::ManuallyDrop::new(ring);
+        let mut may_have_queued = false;
+        let locate = || locate().inspect(|_| may_have_queued = true);
         // SAFETY: the caller's promise, and the wait that follows.
         let queued = unsafe { ring.transfer(job, locate) };
         let outcome = queued.and_then(|()| Ok(job.stream.synchronize()?));
         match (
-            outcome.is_ok() || settle_stream(job.stream),
+            outcome.is_ok() || !may_have_queued || settle_stream(job.stream),
             mem::ManuallyDrop::into_inner(ring),
         ) {
             (true, ring) => turn.ring = Some(ring),

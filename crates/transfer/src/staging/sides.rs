@@ -48,8 +48,16 @@ impl Side {
         )
     }
 
-    /// Called on the host's side.
-    pub fn require_match(&self, device: &Side, pairing: Pairing) -> Result<(), Error> {
+    /// Called on the host's side. Gives the device's, if the two match.
+    pub fn paired_with<'a>(
+        &self,
+        device: &'a Ends,
+        pairing: Pairing,
+    ) -> Result<&'a Segments, Error> {
+        self.require_match(&device.side, pairing).map(|()| &device.side.segments)
+    }
+
+    fn require_match(&self, device: &Side, pairing: Pairing) -> Result<(), Error> {
         let (host, device) = (&self.lens, &device.lens);
         let equal = |host, device| {
             if host == device {
