@@ -50,6 +50,8 @@ pub struct Plan {
     pub slots: usize,
     /// Pieces in one copy across the link, at most.
     batch: usize,
+    /// Near the end a copy takes half of what is left, but no fewer pieces than this.
+    last_batch: usize,
     /// How many times as much must be ready for each copy as has been sent, until that is a batch.
     pub growth: usize,
     /// Where in the ring the first byte goes.
@@ -92,11 +94,13 @@ impl Plan {
         *cursor = (start + bytes).min(RING_BYTES).next_multiple_of(4096);
         let lap = if cached > 0 { CACHED_LAP } else { RING_BYTES };
         let slots = (lap / piece).min(WINDOW);
+        let batch = batch / piece;
         Self {
             bytes,
             piece,
             slots,
-            batch: batch / piece,
+            batch,
+            last_batch: batch,
             growth: 2,
             start,
             cached,
@@ -113,6 +117,7 @@ impl Plan {
             piece,
             slots: 4 * batch,
             batch,
+            last_batch: batch,
             growth: 2,
             start: 0,
             cached: 0,
@@ -121,9 +126,14 @@ impl Plan {
     }
 
     /// A launch leaves the link idle for longer than a copy does, so there should be fewer.
-    pub fn for_the_copy_kernel(self) -> Self {
+    pub fn for_the_copy_kernel(self, direction: Direction) -> Self {
         let batch = self.batch.max((4 << 20) / self.piece).min(self.slots / 2);
-        Self { batch, growth: 4, ..self }
+        let last_batch = match direction {
+            Direction::Up => batch,
+            // Nothing hides the emptying of the last.
+            Direction::Down => (1 << 20) / self.piece,
+        };
+        Self { batch, last_batch, growth: 4, ..self }
     }
 
     pub fn pieces(&self) -> usize {
@@ -141,7 +151,8 @@ impl Plan {
 
     /// The end of the longest copy that can start at `piece`. It cannot wrap round the ring.
     pub fn batch_end(&self, piece: usize) -> usize {
-        (piece + self.batch)
+        let half = self.pieces().saturating_sub(piece) / 2;
+        (piece + half.max(self.last_batch).min(self.batch))
             .min((piece + 1).next_multiple_of(self.slots))
             .min(self.pieces())
     }
@@ -171,7 +182,8 @@ mod tests {
             let writers =
                 Writers { threads: random.usize(1..20), can_demote: random.bool() };
             let plan = Plan::new(direction, bytes, element, writers, &mut cursor);
-            let plan = if random.bool() { plan.for_the_copy_kernel() } else { plan };
+            let plan =
+                if random.bool() { plan.for_the_copy_kernel(direction) } else { plan };
             assert!(plan.slots <= WINDOW);
             let mut piece = 0;
             while piece < plan.pieces() {

@@ -107,14 +107,17 @@ impl Ring {
                     ring,
                     listed: 0..0,
                 });
-            let is_launched = direction == Direction::Up
-                && launches.is_some()
-                && bytes / device.count < copy_kernel::SHORT;
+            let is_launched =
+                launches.is_some() && bytes / device.count < copy_kernel::SHORT;
             let mut link = Link {
                 stream,
                 direction,
                 device,
-                plan: if is_launched { plan.for_the_copy_kernel() } else { plan },
+                plan: if is_launched {
+                    plan.for_the_copy_kernel(direction)
+                } else {
+                    plan
+                },
                 ring,
                 launches,
                 failed,
