@@ -94,7 +94,7 @@
       this.end(`The diagnosis of ${diagnosis.name}:`);
       // The renderer has escaped every name from the trace.
       this.result.innerHTML = diagnosis.html;
-      history.replaceState({ diagnosis }, "");
+      history.replaceState({ ...history.state, diagnosis }, "");
     }
 
     /** @param {string} message */
@@ -104,7 +104,7 @@
       if (this.running.contains(document.activeElement)) this.querySelector("button")?.focus();
       for (const part of [this.running, this.result]) part.replaceChildren();
       this.status.textContent = message;
-      history.replaceState(null, "");
+      history.replaceState({ ...history.state, diagnosis: undefined }, "");
     }
 
     /** @param {string} name @param {() => Promise<Blob>} load */

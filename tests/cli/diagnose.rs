@@ -453,6 +453,29 @@ fn recorded(name: &str) -> String {
 }
 
 #[test]
+fn a_native_program_with_pytorchs_libraries_gets_its_own_remedies() {
+    let read = |name: &str| {
+        let root = env!("CARGO_MANIFEST_DIR");
+        let path = format!("{root}/assets/recordings/recorder/recorder-{name}.json.gz");
+        io::read_to_string(flate2::read::GzDecoder::new(
+            std::fs::File::open(path).unwrap(),
+        ))
+        .unwrap()
+    };
+    let rust = read("rust");
+    let mistaken = rust.replace(r#""framework":"rust""#, r#""framework":"pytorch""#);
+    assert_ne!(mistaken, rust);
+    assert_eq!(said(&of(&mistaken)), said(&of(&rust)));
+    let in_c = said(&of(&mistaken.replace(".rs:", ".cu:")));
+    assert!(
+        in_c.contains("cudaMallocHost") || in_c.contains("cudaHostAlloc"),
+        "{in_c}"
+    );
+    let in_python = said(&of(&mistaken.replace(".rs:", ".py:")));
+    assert!(in_python.contains("pin_memory"), "{in_python}");
+}
+
+#[test]
 fn a_step_of_many_short_calls_is_drawn_with_their_true_lengths() {
     for name in ["puzzle-1", "puzzle-3", "story-scalar_readbacks"] {
         let found = of(&recorded(name));

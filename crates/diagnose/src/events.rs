@@ -182,7 +182,26 @@ impl Collector {
         trace.lines.sort_by(|a, b| a.time.total_cmp(&b.time));
         trace.calls.sort_by(|a, b| a.time.start.total_cmp(&b.time.start));
         trace.scopes.sort_by(|a, b| a.time.start.total_cmp(&b.time.start));
+        correct_framework(&mut trace);
         trace
+    }
+}
+
+/// The recorder says PyTorch of any program that loads a library from below a folder named
+/// `torch`, as a native one does if it takes CUDA from such an environment.
+fn correct_framework(trace: &mut Trace) {
+    let has =
+        |text| trace.lines.iter().any(|line| trace.name(line.name).contains(text));
+    let native = if has(".rs:") { Framework::Rust } else { Framework::Cuda };
+    let is_native = !trace.lines.is_empty()
+        && !has(".py:")
+        && !has("<module>")
+        && !trace.scopes.iter().any(|scope| scope.activity == Activity::Operator);
+    if let Some(Recorder { framework: said @ Framework::PyTorch, .. }) =
+        &mut trace.recorder
+        && is_native
+    {
+        *said = native;
     }
 }
 
