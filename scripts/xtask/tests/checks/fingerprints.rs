@@ -49,7 +49,7 @@ fn what_cannot_change_a_result_needs_no_gpu() {
         ("crates/transfer/src/error.rs", "a worker thread panicked", "a worker died"),
         ("crates/transfer/src/in_flight.rs", "a transfer finishes once", "once only"),
         (
-            "crates/transfer/src/in_flight.rs",
+            "crates/transfer/src/transfer.rs",
             "debug_struct(\"Transfer\")",
             "debug_struct(\"T\")",
         ),
@@ -144,10 +144,10 @@ fn whatever_can_change_a_result_does() {
         ),
         (
             "crates/transfer/src/in_flight.rs",
-            "self.finish(sleep_on);",
-            "0;",
-            // The last two have an `upload` of their own, which might be the library's.
-            "graph_replay owned_transfers prefetch stager_costs wire_speed",
+            "self.finish(sleep_on)",
+            "self.spin()",
+            // Some only have an `upload` or another name of their own, which might be the library's.
+            "graph_replay lab owned_transfers prefetch stager_costs wire_speed",
         ),
         ("crates/harness/src/measure/run.rs", "available / 2", "available / 3", "all"),
         (
