@@ -454,23 +454,16 @@ fn recorded(name: &str) -> String {
 
 #[test]
 fn a_native_program_with_pytorchs_libraries_gets_its_own_remedies() {
-    let read = |name: &str| {
-        let root = env!("CARGO_MANIFEST_DIR");
-        let path = format!("{root}/assets/recordings/recorder/recorder-{name}.json.gz");
-        io::read_to_string(flate2::read::GzDecoder::new(
-            std::fs::File::open(path).unwrap(),
-        ))
-        .unwrap()
-    };
-    let rust = read("rust");
+    let file = std::fs::read(format!(
+        "{ROOT}/assets/recordings/recorder/recorder-rust.json.gz"
+    ));
+    let rust =
+        io::read_to_string(flate2::read::GzDecoder::new(&file.unwrap()[..])).unwrap();
     let mistaken = rust.replace(r#""framework":"rust""#, r#""framework":"pytorch""#);
     assert_ne!(mistaken, rust);
     assert_eq!(said(&of(&mistaken)), said(&of(&rust)));
     let in_c = said(&of(&mistaken.replace(".rs:", ".cu:")));
-    assert!(
-        in_c.contains("cudaMallocHost") || in_c.contains("cudaHostAlloc"),
-        "{in_c}"
-    );
+    assert!(in_c.contains("cudaMallocHost"), "{in_c}");
     let in_python = said(&of(&mistaken.replace(".rs:", ".py:")));
     assert!(in_python.contains("pin_memory"), "{in_python}");
 }

@@ -190,18 +190,20 @@ impl Collector {
 /// The recorder says PyTorch of any program that loads a library from below a folder named
 /// `torch`, as a native one does if it takes CUDA from such an environment.
 fn correct_framework(trace: &mut Trace) {
-    let has =
-        |text| trace.lines.iter().any(|line| trace.name(line.name).contains(text));
-    let native = if has(".rs:") { Framework::Rust } else { Framework::Cuda };
-    let is_native = !trace.lines.is_empty()
-        && !has(".py:")
-        && !has("<module>")
-        && !trace.scopes.iter().any(|scope| scope.activity == Activity::Operator);
-    if let Some(Recorder { framework: said @ Framework::PyTorch, .. }) =
+    let Some(Recorder { framework: said @ Framework::PyTorch, .. }) =
         &mut trace.recorder
-        && is_native
-    {
-        *said = native;
+    else {
+        return;
+    };
+    let has = |text| {
+        trace.lines.iter().any(|line| trace.names[line.name as usize].contains(text))
+    };
+    let may_be_pytorch = trace.lines.is_empty()
+        || has(".py:")
+        || has("<module>")
+        || trace.scopes.iter().any(|scope| scope.activity == Activity::Operator);
+    if !may_be_pytorch {
+        *said = if has(".rs:") { Framework::Rust } else { Framework::Cuda };
     }
 }
 

@@ -146,7 +146,7 @@ fn whatever_can_change_a_result_does() {
             "crates/transfer/src/in_flight.rs",
             "self.finish(sleep_on)",
             "self.spin()",
-            // Some only have an `upload` or another name of their own, which might be the library's.
+            // `lab` and the last two have an `upload` of their own, which might be the library's.
             "graph_replay lab owned_transfers prefetch stager_costs wire_speed",
         ),
         ("crates/harness/src/measure/run.rs", "available / 2", "available / 3", "all"),
