@@ -1,7 +1,7 @@
 //! Follows a program's calls, one method for each kind.
 
 use crate::clock::{Clock, Epoch};
-use crate::history::{Access, Conflict, Entry, History, Mode};
+use crate::history::{Access, Conflict, Entry, History, Likeness, Mode, Origin};
 use crate::order::{Order, Stream};
 use crate::region::Region;
 use std::collections::BTreeMap;
@@ -59,15 +59,15 @@ struct Scope<T> {
     history: History<T>,
 }
 
-impl<T> Default for Scope<T> {
-    fn default() -> Self {
-        Self { order: Order::default(), history: History::default() }
+impl<T: Origin> Scope<T> {
+    fn new(tells_sites_apart: bool) -> Self {
+        Self { order: Order::default(), history: History::new(tells_sites_apart) }
     }
 }
 
 struct Capture<T> {
     scope: Scope<T>,
-    accesses: BTreeMap<(Region, Mode), T>,
+    accesses: BTreeMap<Likeness, T>,
     awaited: Vec<usize>,
     recorded: Vec<usize>,
 }
@@ -81,10 +81,18 @@ pub struct Checker<T> {
     sequence: u64,
 }
 
-impl<T> Default for Checker<T> {
+impl<T: Origin> Default for Checker<T> {
     fn default() -> Self {
+        Self::new(false)
+    }
+}
+
+impl<T: Origin> Checker<T> {
+    /// A race stands for all those with earlier accesses of its stream. If it may be suppressed,
+    /// they must be found too, and that is what `tells_sites_apart` asks for.
+    pub fn new(tells_sites_apart: bool) -> Self {
         Self {
-            running: Scope::default(),
+            running: Scope::new(tells_sites_apart),
             captures: BTreeMap::new(),
             capturing: BTreeMap::new(),
             captured_events: BTreeMap::new(),
@@ -92,9 +100,7 @@ impl<T> Default for Checker<T> {
             sequence: 0,
         }
     }
-}
 
-impl<T: Clone> Checker<T> {
     fn scope(&mut self, capture: Option<u64>) -> Option<&mut Scope<T>> {
         match capture {
             None => Some(&mut self.running),
@@ -126,7 +132,7 @@ impl<T: Clone> Checker<T> {
             return Vec::new();
         }
         if let Some(capture) = capture.and_then(|id| self.captures.get_mut(&id)) {
-            let key = (access.region.clone(), access.mode);
+            let key = access.likeness(capture.scope.history.tells_sites_apart);
             capture.accesses.insert(key, access.origin.clone());
         }
         let Some(Scope { order, history }) = self.scope(capture) else {
@@ -218,8 +224,12 @@ impl<T: Clone> Checker<T> {
     }
 
     /// Their work goes on.
-    pub fn destroy_streams(&mut self, is_gone: impl Fn(Stream) -> bool) {
-        self.running.order.destroy(is_gone);
+    pub fn destroy_stream(&mut self, stream: Stream) {
+        self.running.order.destroy(stream);
+    }
+
+    pub fn destroy_context(&mut self, context: usize) {
+        self.running.order.destroy_context(context);
     }
 
     /// What must count as ended for memory to stay bounded, if anything.
@@ -277,7 +287,8 @@ impl<T: Clone> Checker<T> {
 
     pub fn begin_capture(&mut self, stream: Stream) {
         self.sequence += 1;
-        let (scope, accesses, awaited, recorded) = Default::default();
+        let scope = Scope::new(self.running.history.tells_sites_apart);
+        let (accesses, awaited, recorded) = Default::default();
         self.captures
             .insert(self.sequence, Capture { scope, accesses, awaited, recorded });
         self.capturing.insert(stream, self.sequence);
@@ -292,7 +303,11 @@ impl<T: Clone> Checker<T> {
         self.capturing.retain(|_, other| *other != id);
         self.captured_events.retain(|_, other| *other != id);
         let Capture { accesses, awaited, recorded, .. } = self.captures.remove(&id)?;
-        let access = |((region, mode), origin)| Access { region, mode, origin };
+        let access = |((region, mode, ..), origin): (Likeness, T)| Access {
+            region,
+            mode,
+            origin,
+        };
         Some(Graph {
             accesses: accesses.into_iter().map(access).collect(),
             awaited,

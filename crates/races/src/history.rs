@@ -3,15 +3,14 @@
 use crate::clock::{Clock, Epoch};
 use crate::order::{Order, StreamName};
 use crate::region::Region;
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 /// Past this many different accesses on one stream, the older half is forgotten.
 const MOST_ACCESSES: usize = 100_000;
 /// Accesses are only listed until another stream asks, or there are this many.
 const MOST_UNINDEXED: usize = 8192;
-/// For one access and one other stream.
-const MOST_DOUBTFUL: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Mode {
@@ -21,13 +20,56 @@ pub enum Mode {
     Unknown(u64),
 }
 
-/// `T` is whatever the caller wants to be told about an access that races.
+/// Whatever the caller wants to be told about an access that races.
+pub trait Origin: Clone {
+    /// The same for all accesses from one place in the program.
+    fn site(&self) -> u64 {
+        0
+    }
+
+    /// Whether it touches only some unknown part of its region, as a gather or an atomic does.
+    fn is_partial(&self) -> bool {
+        false
+    }
+
+    /// Whether one call made both accesses, and ordered them in ways that their regions do not show.
+    fn is_one_call_with(&self, _later: &Self) -> bool {
+        false
+    }
+}
+
+impl Origin for usize {}
+
 #[derive(Clone, Debug)]
 pub struct Access<T> {
     pub region: Region,
     pub mode: Mode,
     pub origin: T,
 }
+
+impl<T: Origin> Access<T> {
+    /// An access to some part of a buffer is sure to meet only an access to all of it.
+    pub fn surely_meets(&self, other: &Self) -> bool {
+        let meets = |one: &Self, other: &Self| {
+            let covers =
+                other.region.bounds().len() > 1 && other.region.covers(&one.region);
+            !one.origin.is_partial() || !other.origin.is_partial() && covers
+        };
+        meets(self, other) && meets(other, self)
+    }
+
+    fn surely_races_with(&self, other: &Self) -> bool {
+        [self.mode, other.mode].contains(&Mode::Write) && self.surely_meets(other)
+    }
+
+    pub(crate) fn likeness(&self, tells_sites_apart: bool) -> Likeness {
+        let site = if tells_sites_apart { self.origin.site() } else { 0 };
+        (self.region.clone(), self.mode, self.origin.is_partial(), site)
+    }
+}
+
+/// An access replaces an earlier one of the same likeness, since what follows it follows both.
+pub(crate) type Likeness = (Region, Mode, bool, u64);
 
 /// Two accesses to the same bytes that nothing orders, and that are not both reads. It is a race if
 /// either writes.
@@ -41,6 +83,9 @@ pub struct Conflict<T> {
     pub second_stream: Option<StreamName>,
     /// Whether the second side has waited for earlier work of the first's stream.
     pub waited_too_early: bool,
+    /// Whether the conflicts just before this one hold a sure race with a later access of the same
+    /// stream. The wait that mends that race mends this too.
+    pub is_superseded: bool,
 }
 
 pub(crate) struct Entry<T> {
@@ -51,13 +96,15 @@ pub(crate) struct Entry<T> {
 }
 
 /// Sorted by the logarithm of the size first, so that a search need look back only so far.
-type Key = (u32, usize, Option<(Region, Mode)>);
+type Key = (u32, usize, Option<Likeness>);
 
 struct Accesses<T> {
     unindexed: Vec<Entry<T>>,
     index: BTreeMap<Key, Entry<T>>,
     /// A bit for each logarithm in the index.
     classes: u64,
+    /// Of all its accesses, so that most searches can pass the stream by.
+    bounds: Option<Range<usize>>,
     latest: u64,
     prune_at: usize,
 }
@@ -65,19 +112,26 @@ struct Accesses<T> {
 impl<T> Default for Accesses<T> {
     fn default() -> Self {
         let (unindexed, index) = Default::default();
-        Self { unindexed, index, classes: 0, latest: 0, prune_at: MOST_UNINDEXED }
+        Self {
+            unindexed,
+            index,
+            classes: 0,
+            bounds: None,
+            latest: 0,
+            prune_at: MOST_UNINDEXED,
+        }
     }
 }
 
-impl<T> Accesses<T> {
-    /// An access replaces an earlier one just like it, since what follows it follows both.
+impl<T: Origin> Accesses<T> {
     /// Returns how many were forgotten although the host has not waited for them.
-    fn index(&mut self, ended: u64) -> usize {
+    fn index(&mut self, ended: u64, tells_sites_apart: bool) -> usize {
         for entry in self.unindexed.drain(..).filter(|entry| entry.tick > ended) {
-            let Access { region, mode, .. } = &entry.access;
-            let class = region.bounds().len().ilog2();
+            let bounds = entry.access.region.bounds();
+            let class = bounds.len().ilog2();
             self.classes |= 1 << class;
-            let key = (class, region.bounds().start, Some((region.clone(), *mode)));
+            let key =
+                (class, bounds.start, Some(entry.access.likeness(tells_sites_apart)));
             self.index.insert(key, entry);
         }
         if self.index.len() < self.prune_at {
@@ -92,6 +146,12 @@ impl<T> Accesses<T> {
         }
         self.prune_at = (2 * self.index.len()).clamp(MOST_UNINDEXED, 2 * MOST_ACCESSES);
         live - self.index.len()
+    }
+
+    fn may_overlap(&self, other: &Range<usize>) -> bool {
+        self.bounds
+            .as_ref()
+            .is_some_and(|own| own.start < other.end && other.start < own.end)
     }
 
     /// The indexed accesses whose bounds overlap these.
@@ -110,35 +170,32 @@ impl<T> Accesses<T> {
 }
 
 pub(crate) struct History<T> {
-    by_slot: Vec<Accesses<T>>,
+    /// Only streams with work that the host has not waited for.
+    by_slot: BTreeMap<usize, Accesses<T>>,
+    pub tells_sites_apart: bool,
     pub forgotten: u64,
 }
 
-impl<T> Default for History<T> {
-    fn default() -> Self {
-        Self { by_slot: Vec::new(), forgotten: 0 }
+impl<T: Origin> History<T> {
+    pub fn new(tells_sites_apart: bool) -> Self {
+        Self { by_slot: BTreeMap::new(), tells_sites_apart, forgotten: 0 }
     }
-}
 
-impl<T: Clone> History<T> {
     pub fn add(&mut self, slot: usize, entry: Entry<T>, host: &Clock) {
-        self.by_slot.resize_with(self.by_slot.len().max(slot + 1), Default::default);
-        let own = &mut self.by_slot[slot];
+        let own = self.by_slot.entry(slot).or_default();
+        let new = entry.access.region.bounds();
+        let old = own.bounds.get_or_insert(new.clone());
+        *old = old.start.min(new.start)..old.end.max(new.end);
         own.latest = own.latest.max(entry.tick);
         own.unindexed.push(entry);
         if own.unindexed.len() >= MOST_UNINDEXED {
-            self.forgotten += own.index(host.get(slot)) as u64;
+            self.forgotten += own.index(host.get(slot), self.tells_sites_apart) as u64;
         }
     }
 
     pub fn drop_ended(&mut self, host: &Clock) {
-        for (slot, own) in self.by_slot.iter_mut().enumerate() {
-            if host.covers(Epoch { slot, tick: own.latest }) {
-                own.unindexed.clear();
-                own.index.clear();
-                own.classes = 0;
-            }
-        }
+        self.by_slot
+            .retain(|&slot, own| !host.covers(Epoch { slot, tick: own.latest }));
     }
 
     pub fn forget_in(
@@ -146,7 +203,7 @@ impl<T: Clone> History<T> {
         slot: usize,
         is_forgotten: impl Fn(&Access<T>) -> bool,
     ) {
-        if let Some(own) = self.by_slot.get_mut(slot) {
+        if let Some(own) = self.by_slot.get_mut(&slot) {
             own.unindexed.retain(|entry| !is_forgotten(&entry.access));
             own.index.retain(|_, entry| !is_forgotten(&entry.access));
         }
@@ -155,8 +212,10 @@ impl<T: Clone> History<T> {
     /// Forgets the accesses to these bytes, and returns whether any may not have ended.
     pub fn forget(&mut self, bounds: Range<usize>, host: &Clock) -> bool {
         let mut was_in_use = false;
-        for (slot, own) in self.by_slot.iter_mut().enumerate() {
-            self.forgotten += own.index(host.get(slot)) as u64;
+        for (&slot, own) in
+            self.by_slot.iter_mut().filter(|(_, own)| own.may_overlap(&bounds))
+        {
+            self.forgotten += own.index(host.get(slot), self.tells_sites_apart) as u64;
             let keys =
                 Vec::from_iter(own.near(bounds.clone()).map(|(key, _)| key.clone()));
             for entry in keys.iter().filter_map(|key| own.index.remove(key)) {
@@ -167,47 +226,57 @@ impl<T: Clone> History<T> {
     }
 
     /// For each stream, the last access queued before `sequence` that surely races with `second`.
-    /// Where there is none, a few of those that may.
+    /// Where there is none, or where sites are told apart, the last of each other kind too.
     pub fn conflicts(
         &mut self,
         order: &Order,
         second: &Access<T>,
         (second_stream, clock, sequence): (Option<StreamName>, &Clock, u64),
     ) -> Vec<Conflict<T>> {
-        let mut conflicts = Vec::new();
-        for (slot, own) in self.by_slot.iter_mut().enumerate() {
-            if clock.covers(Epoch { slot, tick: own.latest }) {
+        let (mut conflicts, tells_sites_apart) = (Vec::new(), self.tells_sites_apart);
+        for (&slot, own) in &mut self.by_slot {
+            if !own.may_overlap(&second.region.bounds())
+                || clock.covers(Epoch { slot, tick: own.latest })
+            {
                 continue;
             }
-            self.forgotten += own.index(order.host.get(slot)) as u64;
-            let mut found = Vec::from_iter(
-                own.near(second.region.bounds()).map(|(_, entry)| entry).filter(
-                    |first| {
-                        first.tick > clock.get(slot)
-                            && first.sequence < sequence
-                            && (first.access.mode, second.mode)
-                                != (Mode::Read, Mode::Read)
-                            && first.access.region.overlaps(&second.region)
-                    },
-                ),
-            );
-            let is_sure = |first: &Entry<T>| {
-                [first.access.mode, second.mode].contains(&Mode::Write)
+            self.forgotten += own.index(order.host.get(slot), tells_sites_apart) as u64;
+            let is_unordered = |first: &&Entry<T>| {
+                first.tick > clock.get(slot)
+                    && first.sequence < sequence
+                    && (first.access.mode, second.mode) != (Mode::Read, Mode::Read)
+                    && !first.access.origin.is_one_call_with(&second.origin)
+                    && first.access.region.overlaps(&second.region)
             };
-            found.sort_by_key(|first| {
-                (is_sure(first), first.tick, first.access.mode == Mode::Write)
+            let near = own.near(second.region.bounds()).map(|(_, entry)| entry);
+            let mut found = Vec::from_iter(near.filter(is_unordered));
+            found.sort_by_key(|Entry { access, tick, .. }| {
+                Reverse((
+                    access.surely_races_with(second),
+                    *tick,
+                    access.mode == Mode::Write,
+                ))
             });
-            let most = if found.last().is_some_and(|last| is_sure(last)) {
-                1
-            } else {
-                MOST_DOUBTFUL
-            };
-            conflicts.extend(found.iter().rev().take(most).map(|first| Conflict {
+            let has_race =
+                found.first().is_some_and(|last| last.access.surely_races_with(second));
+            if has_race && !tells_sites_apart {
+                found.truncate(1);
+            }
+            let mut kinds = BTreeSet::new();
+            found.retain(|Entry { access, .. }| {
+                kinds.insert((
+                    access.mode,
+                    access.surely_meets(second),
+                    access.origin.site(),
+                ))
+            });
+            conflicts.extend((0..).zip(found).map(|(place, first)| Conflict {
                 first: first.access.clone(),
                 second: second.clone(),
                 first_stream: order.name(slot),
                 second_stream,
                 waited_too_early: order.has_waited(clock, slot),
+                is_superseded: has_race && place > 0,
             }));
         }
         conflicts

@@ -4,13 +4,12 @@
 mod checker;
 mod clock;
 mod history;
-pub mod log;
 mod order;
 mod region;
 
 pub use checker::{Checker, Graph, Work};
 pub use clock::Clock;
-pub use history::{Access, Conflict, Mode};
+pub use history::{Access, Conflict, Mode, Origin};
 pub use order::{Stream, StreamName};
 pub use region::Region;
 

@@ -1,7 +1,7 @@
 //! What is ordered after what: streams, events, and all that the host has waited for.
 
 use crate::clock::{Clock, Epoch};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 const FEW_STREAMS: usize = 64;
 
@@ -30,11 +30,9 @@ impl Stream {
         context
     }
 
-    fn takes_turns_with(self, other: Self) -> bool {
-        let blocks = |one| !matches!(one, Self::Created { blocking: false, .. });
-        let is_legacy = |one| matches!(one, Self::Legacy { .. });
-        self.context() == other.context()
-            && (is_legacy(self) && blocks(other) || blocks(self) && is_legacy(other))
+    /// Whether it takes turns with its context's legacy stream.
+    fn is_blocking(self) -> bool {
+        !matches!(self, Self::Created { blocking: false, .. })
     }
 }
 
@@ -52,7 +50,17 @@ struct Slot {
     clock: Clock,
     /// The ticks of this slot's earlier streams.
     inherited: u64,
-    is_destroyed: bool,
+}
+
+/// Kept up as work is queued, so that no call has to visit every stream.
+#[derive(Default)]
+struct Context {
+    /// What all of its later work comes after.
+    awaited: Clock,
+    /// The end of all its work, of its blocking streams' work, and of its legacy stream's.
+    all: Clock,
+    blocking: Clock,
+    legacy: Clock,
 }
 
 /// One host clock serves all threads. They order each other in ways that no CUDA call shows, so
@@ -61,8 +69,10 @@ struct Slot {
 pub(crate) struct Order {
     slots: Vec<Slot>,
     by_stream: BTreeMap<Stream, usize>,
+    destroyed: BTreeSet<usize>,
+    per_thread: BTreeSet<usize>,
     named: u64,
-    awaited_by_context: BTreeMap<usize, Clock>,
+    contexts: BTreeMap<usize, Context>,
     pub events: BTreeMap<usize, Clock>,
     pub host: Clock,
 }
@@ -72,11 +82,14 @@ impl Order {
         self.by_stream.get(&stream).copied()
     }
 
-    /// Whether its stream is gone, or may be: no call says that a thread has ended.
-    fn may_be_gone(&self, slot: &Slot) -> bool {
-        slot.is_destroyed
-            || self.slots.len() > FEW_STREAMS
-                && matches!(slot.stream, Stream::PerThread { .. })
+    /// The slots whose streams are gone, or may be: no call says that a thread has ended.
+    fn maybe_gone(&self) -> impl Iterator<Item = usize> {
+        let threads = (self.slots.len() > FEW_STREAMS).then_some(&self.per_thread);
+        self.destroyed.iter().chain(threads.into_iter().flatten()).copied()
+    }
+
+    fn has_ended(&self, slot: usize) -> bool {
+        self.slots[slot].clock.get(slot) <= self.host.get(slot)
     }
 
     fn slot(&mut self, stream: Stream) -> usize {
@@ -90,41 +103,53 @@ impl Order {
             Stream::Created { .. } => StreamName::Created(self.named),
         };
         // Reusing slots keeps clocks short in a program that makes a stream for each job.
-        let is_free = |&at: &usize| {
-            self.may_be_gone(&self.slots[at])
-                && self.slots[at].clock.get(at) <= self.host.get(at)
-        };
-        let slot = (0..self.slots.len()).find(is_free).unwrap_or(self.slots.len());
-        self.by_stream.retain(|_, old| *old != slot);
+        let free = self.maybe_gone().find(|&slot| self.has_ended(slot));
+        let slot = free.unwrap_or(self.slots.len());
         let (clock, inherited) = (self.host.clone(), self.host.get(slot));
-        let new = Slot { stream, name, clock, inherited, is_destroyed: false };
+        let new = Slot { stream, name, clock, inherited };
         match self.slots.get_mut(slot) {
-            Some(old) => *old = new,
+            Some(old) => {
+                let old = std::mem::replace(old, new);
+                self.destroyed.remove(&slot);
+                if self.per_thread.remove(&slot) {
+                    self.by_stream.remove(&old.stream);
+                }
+            }
             None => self.slots.push(new),
         }
+        self.per_thread
+            .extend(matches!(stream, Stream::PerThread { .. }).then_some(slot));
         self.by_stream.insert(stream, slot);
         slot
     }
 
-    pub fn destroy(&mut self, is_gone: impl Fn(Stream) -> bool) {
-        for (_, slot) in self.by_stream.extract_if(.., |&stream, _| is_gone(stream)) {
-            self.slots[slot].is_destroyed = true;
+    pub fn destroy(&mut self, stream: Stream) {
+        if let Some(slot) = self.by_stream.remove(&stream) {
+            self.per_thread.remove(&slot);
+            self.destroyed.insert(slot);
         }
+    }
+
+    pub fn destroy_context(&mut self, context: usize) {
+        let own = self.by_stream.keys().filter(|stream| stream.context() == context);
+        Vec::from_iter(own.copied())
+            .into_iter()
+            .for_each(|stream| self.destroy(stream));
     }
 
     /// The work of the streams that may be gone, once more than `most` of them have not ended.
     pub fn abandoned(&self, most: usize) -> Option<Clock> {
-        let is_abandoned = |&(at, slot): &(usize, &Slot)| {
-            self.may_be_gone(slot) && slot.clock.get(at) > self.host.get(at)
-        };
-        let count = || self.slots.iter().enumerate().filter(is_abandoned).count();
-        (self.slots.len() > most && count() > most)
-            .then(|| self.end_of(|slot| self.may_be_gone(slot)))
+        let running = || self.maybe_gone().filter(|&slot| !self.has_ended(slot));
+        (self.slots.len() > most && running().count() > most).then(|| {
+            let mut end = Clock::default();
+            running().for_each(|slot| _ = end.join(&self.slots[slot].clock));
+            end
+        })
     }
 
     /// Orders all that the context is given from now on after `awaited`.
     pub fn join_context(&mut self, context: usize, awaited: &Clock) {
-        self.awaited_by_context.entry(context).or_default().join(awaited);
+        self.contexts.entry(context).or_default().awaited.join(awaited);
     }
 
     pub fn name(&self, slot: usize) -> StreamName {
@@ -136,28 +161,20 @@ impl Order {
         clock.get(slot) > self.slots[slot].inherited
     }
 
-    fn end_of(&self, is_included: impl Fn(&Slot) -> bool) -> Clock {
-        let mut end = Clock::default();
-        for slot in self.slots.iter().filter(|slot| is_included(slot)) {
-            end.join(&slot.clock);
-        }
-        end
-    }
-
     /// What has ended once the stream is idle. For the default stream, that includes the blocking
     /// streams.
     pub fn end_of_stream(&self, stream: Stream) -> Clock {
-        let own = self.by_stream.get(&stream).map(|&slot| &self.slots[slot].clock);
-        match stream {
-            Stream::Legacy { .. } => {
-                self.end_of(|slot| stream.takes_turns_with(slot.stream))
+        let end = match stream {
+            Stream::Legacy { context } => {
+                self.contexts.get(&context).map(|own| &own.blocking)
             }
-            _ => own.cloned().unwrap_or_default(),
-        }
+            _ => self.slot_of(stream).map(|slot| &self.slots[slot].clock),
+        };
+        end.cloned().unwrap_or_default()
     }
 
     pub fn end_of_context(&self, context: usize) -> Clock {
-        self.end_of(|slot| slot.stream.context() == context)
+        self.contexts.get(&context).map(|own| own.all.clone()).unwrap_or_default()
     }
 
     /// Queues one piece of work, after `awaited` too. Returns it, and all that ends before it does.
@@ -167,19 +184,26 @@ impl Order {
         awaited: Option<&Clock>,
     ) -> (Epoch, &Clock) {
         let slot = self.slot(stream);
-        let mut clock = std::mem::take(&mut self.slots[slot].clock);
-        let turns =
-            self.slots.iter().filter(|other| stream.takes_turns_with(other.stream));
-        let others =
-            [Some(&self.host), awaited, self.awaited_by_context.get(&stream.context())];
-        for earlier in
-            turns.map(|other| &other.clock).chain(others.into_iter().flatten())
-        {
-            clock.join(earlier);
-        }
+        let context = self.contexts.entry(stream.context()).or_default();
+        let is_legacy = matches!(stream, Stream::Legacy { .. });
+        let turn = if is_legacy { &context.blocking } else { &context.legacy };
+        let earlier = [
+            Some(&self.host),
+            awaited,
+            Some(&context.awaited),
+            stream.is_blocking().then_some(turn),
+        ];
+        let clock = &mut self.slots[slot].clock;
+        earlier.into_iter().flatten().for_each(|other| _ = clock.join(other));
         let tick = clock.get(slot) + 1;
         clock.set(slot, tick);
-        self.slots[slot].clock = clock;
-        (Epoch { slot, tick }, &self.slots[slot].clock)
+        context.all.join(clock);
+        if stream.is_blocking() {
+            context.blocking.join(clock);
+        }
+        if is_legacy {
+            context.legacy = clock.clone();
+        }
+        (Epoch { slot, tick }, clock)
     }
 }

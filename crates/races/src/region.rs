@@ -2,9 +2,6 @@
 
 use std::ops::Range;
 
-/// Two views that have not met after this many of their rows are taken never to meet.
-const MOST_ROWS: u32 = 4096;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Dimension {
     stride: usize,
@@ -94,10 +91,7 @@ impl Region {
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {
-        let mut rows = MOST_ROWS;
-        !self.is_empty()
-            && !other.is_empty()
-            && meet(self.part(), other.part(), &mut rows)
+        !self.is_empty() && !other.is_empty() && meet(self.part(), other.part())
     }
 
     fn part(&self) -> Part<'_> {
@@ -112,27 +106,48 @@ struct Part<'a> {
     repeats: &'a [Dimension],
 }
 
+impl<'a> Part<'a> {
+    /// The rows of its widest dimension that lie within the bounds of `other`, up to row `limit`.
+    fn rows_near(
+        self,
+        other: Part,
+        limit: usize,
+    ) -> impl ExactSizeIterator<Item = Self> + use<'a> {
+        let (&Dimension { stride, count }, repeats) =
+            self.repeats.split_last().expect("it has rows");
+        let length = self.end - self.start - (count - 1) * stride;
+        let first =
+            (other.start + 1).saturating_sub(self.start + length).div_ceil(stride);
+        let last = (other.end - self.start).div_ceil(stride).min(count).min(limit);
+        (first..last).map(move |row| {
+            let start = self.start + row * stride;
+            Self { start, end: start + length, repeats }
+        })
+    }
+}
+
+fn greatest_common_divisor(a: usize, b: usize) -> usize {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}
+
 /// Splits the part with the wider stride into its rows, and tries those near the other part.
-fn meet(a: Part, b: Part, rows: &mut u32) -> bool {
+fn meet(a: Part, b: Part) -> bool {
     if a.end <= b.start || b.end <= a.start {
         return false;
     }
     let (a, b) = if a.repeats.last() >= b.repeats.last() { (a, b) } else { (b, a) };
-    let Some((&Dimension { stride, count }, repeats)) = a.repeats.split_last() else {
-        return true;
-    };
-    let length = a.end - a.start - (count - 1) * stride;
-    let first = (b.start + 1).saturating_sub(a.start + length).div_ceil(stride);
-    for start in (first..count).map(|row| a.start + row * stride) {
-        if start >= b.end || *rows == 0 {
-            break;
-        }
-        *rows -= 1;
-        if meet(Part { start, end: start + length, repeats }, b, rows) {
-            return true;
+    let Some(wide) = a.repeats.last() else { return true };
+    let any = |a: Part, b: Part, limit| a.rows_near(b, limit).any(|row| meet(row, b));
+    // The pattern repeats where both strides come round together. So if any two rows meet, then
+    // two do of which one is within its own first period.
+    if let Some(narrow) = b.repeats.last() {
+        let shared = greatest_common_divisor(wide.stride, narrow.stride);
+        let periods = [narrow.stride / shared, wide.stride / shared];
+        if periods[0].saturating_add(periods[1]) < a.rows_near(b, usize::MAX).len() {
+            return any(a, b, periods[0]) || any(b, a, periods[1]);
         }
     }
-    false
+    any(a, b, usize::MAX)
 }
 
 #[cfg(test)]
@@ -141,10 +156,10 @@ mod tests {
     use std::collections::BTreeSet;
 
     fn random_view(random: &mut fastrand::Rng) -> (Region, BTreeSet<usize>) {
-        let (start, element) = (random.usize(1000..1100), random.usize(1..5));
-        let dimensions = Vec::from_iter(
-            (0..random.usize(..4)).map(|_| (random.usize(..5), random.isize(-40..40))),
-        );
+        let (start, element) = (random.usize(2000..2100), random.usize(1..5));
+        let dimensions = Vec::from_iter((0..random.usize(..4)).map(|at| {
+            (random.usize(..if at == 0 { 20 } else { 5 }), random.isize(-40..40))
+        }));
         let mut bytes = BTreeSet::from_iter(start..start + element);
         for &(count, stride) in &dimensions {
             let steps = |&byte: &usize| {
@@ -165,6 +180,17 @@ mod tests {
             met += usize::from(a.overlaps(&b));
         }
         assert!((1000..19_000).contains(&met), "{met}");
+    }
+
+    #[test]
+    fn views_that_first_meet_far_in_do_overlap() {
+        let every = |start, stride, count| {
+            Region::strided(start, 1, [(count, stride)]).unwrap()
+        };
+        // They first share a byte in row 9999 of the second.
+        assert!(every(9999, 10_000, 20_000).overlaps(&every(0, 10_001, 10_000)));
+        assert!(!every(9999, 10_000, 20_000).overlaps(&every(0, 10_001, 9999)));
+        assert!(!every(0, 4, 1 << 40).overlaps(&every(1, 6, 1 << 40)));
     }
 
     #[test]

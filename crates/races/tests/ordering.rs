@@ -1,6 +1,6 @@
 //! What the lab's language cannot say.
 
-use inflight_races::{Access, Checker, Mode, Region, Stream, StreamName, Work};
+use inflight_races::{Access, Checker, Mode, Origin, Region, Stream, StreamName, Work};
 
 const A: Stream = stream(10);
 const B: Stream = stream(11);
@@ -10,12 +10,12 @@ const fn stream(handle: usize) -> Stream {
     Stream::Created { context: 1, handle, blocking: false }
 }
 
-fn access(start: usize, mode: Mode) -> Access<()> {
-    Access { region: Region::new(start, 100), mode, origin: () }
+fn access(start: usize, mode: Mode) -> Access<usize> {
+    Access { region: Region::new(start, 100), mode, origin: 0 }
 }
 
 #[derive(Default)]
-struct Program(Checker<()>);
+struct Program(Checker<usize>);
 
 impl Program {
     fn races_in(&mut self, work: &Work, start: usize, mode: Mode) -> usize {
@@ -132,7 +132,7 @@ fn a_pools_block_races_on_another_stream_only_while_its_last_use_may_run() {
             program.0.learn(&program.0.end_of_stream(A));
         }
         let work = program.0.enqueue(A);
-        program.0.allocate(&work, Region::new(0, 100), ());
+        program.0.allocate(&work, Region::new(0, 100), 0);
         assert_eq!(program.races_on(B, 0, Mode::Write), usize::from(!has_ended));
     }
 }
@@ -141,7 +141,7 @@ fn a_pools_block_races_on_another_stream_only_while_its_last_use_may_run() {
 fn a_destroyed_streams_work_goes_on_and_its_handle_names_a_new_stream() {
     let mut program = Program::default();
     program.races_on(A, 0, Mode::Write);
-    program.0.destroy_streams(|stream| stream == A);
+    program.0.destroy_stream(A);
     let work = program.0.enqueue(A);
     let conflict = program.0.access(&work, access(0, Mode::Read)).remove(0);
     assert_eq!(
@@ -157,10 +157,10 @@ fn a_stream_for_each_job_does_not_lengthen_the_clocks() {
     for _ in 0..5000 {
         assert_eq!(program.races_on(A, 0, Mode::Write), 0);
         last = Some(program.0.end_of_stream(A));
-        program.0.destroy_streams(|_| true);
+        program.0.destroy_stream(A);
         program.0.learn(last.as_ref().unwrap());
     }
-    assert_eq!(format!("{:?}", last.unwrap()), "Clock([5000])");
+    assert!(format!("{:?}", last.unwrap()).contains("Leaf([5000, 0, 0,"));
 }
 
 #[test]
@@ -178,4 +178,40 @@ fn a_program_that_never_waits_has_its_oldest_accesses_forgotten_and_counted() {
         [0, 299_999].map(|index| program.races_on(B, index * 100, Mode::Read)),
         [0, 1]
     );
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Made {
+    Line(u64),
+    Atomic,
+}
+
+impl Origin for Made {
+    fn site(&self) -> u64 {
+        if let Self::Line(line) = *self { line } else { 0 }
+    }
+
+    fn is_partial(&self) -> bool {
+        *self == Self::Atomic
+    }
+}
+
+/// The writes on one stream that a read of part of their buffer on another is told of.
+fn told_of(writes: &[Made], tells_sites_apart: bool) -> Vec<(Made, bool)> {
+    let mut checker = Checker::new(tells_sites_apart);
+    let mut queue = |stream, bytes, mode, origin| {
+        let work = checker.enqueue(stream);
+        checker.access(&work, Access { region: Region::new(0, bytes), mode, origin })
+    };
+    writes.iter().for_each(|&origin| drop(queue(A, 100, Mode::Write, origin)));
+    let found = queue(B, 50, Mode::Read, Made::Line(9));
+    found.iter().map(|one| (one.first.origin, one.is_superseded)).collect()
+}
+
+#[test]
+fn a_later_access_hides_no_race_unless_it_is_reported_itself() {
+    use Made::*;
+    assert_eq!(told_of(&[Line(1), Atomic], false), [(Line(1), false)]);
+    assert_eq!(told_of(&[Line(1), Line(2)], false), [(Line(2), false)]);
+    assert_eq!(told_of(&[Line(1), Line(2)], true), [(Line(2), false), (Line(1), true)]);
 }

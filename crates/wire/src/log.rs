@@ -2,44 +2,22 @@
 //!
 //! The agent maps the file into memory, so whatever it has written outlasts a crash or a kill. An
 //! entry is a count, a length, and that many bytes of NUL-separated fields, padded to 8 bytes.
-//! The length is written last. Both ends are one build, so the format is no promise.
+//! The length is written last.
 
-use crate::order::StreamName;
-use std::fmt::{Display, Write};
-use std::str::FromStr;
+use crate::fields::{Frame, Reader, Writer, numbered};
+use crate::framework::Loaded;
 
-/// The variables that tell the agent where to write, and which CUPTI to use.
-pub const FOLDER_VARIABLE: &str = "INFLIGHT_AGENT_FOLDER";
-pub const CUPTI_VARIABLE: &str = "INFLIGHT_AGENT_CUPTI";
-/// The agent makes this file when it is loaded into any process.
-pub const LOADED: &str = "loaded";
-/// And this one if it cannot write its own.
-pub const UNWRITABLE: &str = "unwritable";
 pub const EXTENSION: &str = "log";
 pub const FILE_BYTES: usize = 8 << 20;
 pub const HEADER_BYTES: usize = 16;
 
-/// Declares an enum that the log holds by its number.
-macro_rules! numbered {
-    ($(#[$about:meta])* $name:ident { $($(#[$meaning:meta])* $variant:ident,)* }) => {
-        $(#[$about])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub enum $name { $($(#[$meaning])* $variant,)* }
-
-        impl $name {
-            pub const ALL: &[Self] = &[$(Self::$variant,)*];
-        }
-    };
-}
-
-pub mod trace;
-
 numbered! {
-    /// What the agent counts. All but the first three are things that it could not follow.
+    /// What the agent counts. All but the first four are things that it could not follow.
     Tally {
         Copies,
         Kernels,
         GraphLaunches,
+        CapturedKernels,
         UnwatchedCopies,
         KernelsOnHostMemory,
         ManagedAllocations,
@@ -70,27 +48,12 @@ numbered! {
     }
 }
 
-numbered! {
-    Framework {
-        PyTorch,
-        CuPy,
-        Jax,
-        Native,
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Frame {
-    Python {
-        file: String,
-        line: u32,
-        function: String,
-    },
-    /// An address as it stands in that file.
-    Native {
-        file: String,
-        address: u64,
-    },
+/// Streams other than the default are numbered from 1, in the order of their first use.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum StreamName {
+    Default,
+    PerThread(u64),
+    Created(u64),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -120,7 +83,8 @@ pub struct Race {
     /// 0 if neither side's size is known.
     pub bytes: u64,
     pub waited_too_early: bool,
-    pub framework: Framework,
+    /// The place in this log of a race that stands for this one, unless it is suppressed.
+    pub superseded_by: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -131,38 +95,10 @@ pub enum Record {
     /// A driver call that orders or moves data in a way that is not modelled.
     Unmodelled(String),
     Race(Box<Race>),
+    Loaded(Loaded),
 }
 
-#[derive(Default)]
-struct Writer(String);
-
 impl Writer {
-    fn put(&mut self, field: impl Display) -> &mut Self {
-        let start = self.0.len();
-        let _ = write!(self.0, "{field}");
-        if self.0[start..].contains('\0') {
-            let clean = self.0.split_off(start).replace('\0', " ");
-            self.0 += &clean;
-        }
-        self.0.push('\0');
-        self
-    }
-
-    fn stack(&mut self, frames: &[Frame]) -> &mut Self {
-        self.put(frames.len());
-        for frame in frames {
-            match frame {
-                Frame::Python { file, line, function } => {
-                    self.put(true).put(file).put(line).put(function)
-                }
-                Frame::Native { file, address } => {
-                    self.put(false).put(file).put(address)
-                }
-            };
-        }
-        self
-    }
-
     fn side(&mut self, side: &Side) {
         self.put(side.action as usize)
             .put(side.writes)
@@ -181,31 +117,7 @@ impl Writer {
     }
 }
 
-struct Reader<'a>(std::str::Split<'a, char>);
-
 impl Reader<'_> {
-    fn take<T: FromStr>(&mut self) -> Option<T> {
-        self.0.next()?.parse().ok()
-    }
-
-    fn one_of<T: Copy>(&mut self, all: &[T]) -> Option<T> {
-        all.get(self.take::<usize>()?).copied()
-    }
-
-    fn stack(&mut self) -> Option<Vec<Frame>> {
-        let frames = (0..self.take::<usize>()?).map(|_| {
-            Some(match self.take()? {
-                true => Frame::Python {
-                    file: self.take()?,
-                    line: self.take()?,
-                    function: self.take()?,
-                },
-                false => Frame::Native { file: self.take()?, address: self.take()? },
-            })
-        });
-        frames.collect()
-    }
-
     fn side(&mut self) -> Option<Side> {
         Some(Side {
             action: self.one_of(Action::ALL)?,
@@ -232,12 +144,14 @@ impl Record {
         match self {
             Self::Failure(why) => writer.put('f').put(why),
             Self::Tally(tally) => writer.put('t').put(*tally as usize),
+            Self::Loaded(loaded) => writer.put('l').loaded(*loaded),
             Self::Unmodelled(call) => writer.put('u').put(call),
             Self::Race(race) => {
                 writer.put('r');
                 race.sides.iter().for_each(|side| writer.side(side));
                 writer.put(race.address).put(race.bytes).put(race.waited_too_early);
-                writer.put(race.framework as usize)
+                writer
+                    .put(race.superseded_by.map_or(String::new(), |at| at.to_string()))
             }
         };
         writer.0
@@ -248,13 +162,14 @@ impl Record {
         Some(match reader.take()? {
             'f' => Self::Failure(reader.take()?),
             't' => Self::Tally(reader.one_of(Tally::ALL)?),
+            'l' => Self::Loaded(reader.loaded()?),
             'u' => Self::Unmodelled(reader.take()?),
             _ => Self::Race(Box::new(Race {
                 sides: [reader.side()?, reader.side()?],
                 address: reader.take()?,
                 bytes: reader.take()?,
                 waited_too_early: reader.take()?,
-                framework: reader.one_of(Framework::ALL)?,
+                superseded_by: reader.take(),
             })),
         })
     }

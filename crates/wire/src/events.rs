@@ -1,7 +1,8 @@
 //! What the agent leaves for `inflight diagnose`: a file of events for each process. Each is its
 //! length and its fields. Times are nanoseconds on CUPTI's clock.
 
-use super::{Frame, Framework, Reader, Writer};
+use crate::fields::{Frame, Reader, Writer, numbered};
+use crate::framework::Loaded;
 use std::io::{self, Read};
 
 /// It holds the seconds to skip and the seconds to record, and makes the agent trace and not check.
@@ -12,6 +13,8 @@ pub const CLOSED: &str = "closed";
 /// Or with this one, if it has failed.
 pub const FAILED: &str = "failed";
 pub const MOST_EVENTS: u64 = 2_000_000;
+/// The file begins with two words: how many bytes of events follow, and whether work has been queued.
+pub const HEADER_BYTES: usize = 16;
 
 numbered! {
     WorkKind {
@@ -72,7 +75,7 @@ pub enum Event {
     Name(String),
     Stack(u64, Vec<Frame>),
     Gpu(u32, String),
-    Framework(Framework),
+    Loaded(Loaded),
     /// CUPTI had no room for so many records.
     Dropped(u64),
     /// The recording has ended at `MOST_EVENTS`.
@@ -110,7 +113,7 @@ impl Event {
             Self::Name(name) => out.put('n').put(name),
             Self::Stack(id, frames) => out.put('s').put(id).stack(frames),
             Self::Gpu(device, name) => out.put('g').put(device).put(name),
-            Self::Framework(framework) => out.put('k').put(*framework as usize),
+            Self::Loaded(loaded) => out.put('k').loaded(*loaded),
             Self::Dropped(count) => out.put('d').put(count),
             Self::Full => out.put('u'),
             Self::Failure(why) => out.put('f').put(why),
@@ -163,7 +166,7 @@ impl Event {
             'n' => Self::Name(reader.take()?),
             's' => Self::Stack(reader.take()?, reader.stack()?),
             'g' => Self::Gpu(reader.take()?, reader.take()?),
-            'k' => Self::Framework(reader.one_of(Framework::ALL)?),
+            'k' => Self::Loaded(reader.loaded()?),
             'd' => Self::Dropped(reader.take()?),
             'u' => Self::Full,
             _ => Self::Failure(reader.take()?),
