@@ -40,6 +40,32 @@ fn at_every_call(
 }
 
 driver_tests! {
+    fn cudarcs_own_copy_has_ended_by_the_next_use_although_it_skipped_its_wait() {
+        for rig in Rig::all() {
+            let (data, before) = (bytes(7, 5000), counters().violations);
+            let device = rig.device(&data);
+            let skipping_the_wait = || {
+                let mut host = PinnedBuffer::<u8>::zeroed(&rig.context, 5000).unwrap();
+                // As cudarc's copy does it, with another call's failure in the middle.
+                // SAFETY: the slice is used only on that stream.
+                let (slice, wait) = unsafe { cudarc::driver::HostSlice::stream_synced_mut_slice(&mut host, &rig.stream) };
+                rig.stream.memcpy_dtoh(&device, slice).unwrap();
+                rig.context.record_err::<()>(Err(cudarc::driver::DriverError(cudarc::driver::sys::CUresult::CUDA_ERROR_UNKNOWN)));
+                drop(wait);
+                if rig.context.is_event_tracking() {
+                    rig.context.check_err().unwrap_err();
+                }
+                host
+            };
+            assert_eq!(skipping_the_wait()[..], data);
+            let _ = rig.context.check_err();
+            drop(skipping_the_wait());
+            let _ = rig.context.check_err();
+            rig.context.synchronize().unwrap();
+            assert_eq!(counters().violations, before);
+        }
+    }
+
     fn transfers_fail_cleanly_and_give_back_what_they_can() {
         for rig in Rig::all() {
             let (data, mut copy) = (bytes(1, 5000), rig.device(&[0u8; 5000]));

@@ -1,6 +1,6 @@
 use super::block::{Block, bytes_of};
 use super::capture::Relaxed;
-use super::context::bind;
+use super::context::{bind, settle};
 use super::pool::PooledBlock;
 use super::{Error, Failure};
 use bytemuck::Pod;
@@ -10,6 +10,7 @@ use cudarc::driver::{
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::{fmt, mem, slice};
 
 pub(super) enum Storage<T> {
@@ -44,6 +45,8 @@ pub struct PinnedBuffer<T> {
     context: Arc<CudaContext>,
     /// Whether async code took it, so that dropping a transfer of it must not wait.
     pub(super) is_async: bool,
+    /// Whether cudarc has had it for a copy since it was last used.
+    was_lent: AtomicBool,
 }
 
 // SAFETY: it owns its elements, as a `Vec` does, and binds its context before driver calls.
@@ -140,6 +143,7 @@ impl<T: Pod> PinnedBuffer<T> {
             storage,
             context: context.clone(),
             is_async: false,
+            was_lent: AtomicBool::new(false),
         }
     }
 }
@@ -152,10 +156,33 @@ impl<T> PinnedBuffer<T> {
 
     /// A pointer that stays valid when the buffer is moved.
     pub(super) fn start(&self) -> NonNull<T> {
+        assert!(
+            self.reclaim(),
+            "a copy of this buffer may still be running, and the GPU cannot be waited for"
+        );
         self.start
     }
 
+    /// Makes sure that a copy of cudarc's has ended, or returns false. cudarc skips its own wait, and
+    /// still returns `Ok`, if some other driver call has left an error in the context.
+    fn reclaim(&self) -> bool {
+        if !self.was_lent.load(SeqCst) {
+            return true;
+        }
+        // Any later call may have taken that error away. Whoever has turned tracking off has taken on
+        // the ordering, and may be capturing, so for them only an error that is still there counts.
+        let stored = self.context.check_err();
+        self.context.record_err(stored);
+        let has_ended = stored.is_ok() && !self.context.is_event_tracking()
+            || settle(&self.context);
+        self.was_lent.fetch_and(!has_ended, SeqCst);
+        has_ended
+    }
+
     fn unregister(&self) -> Result<(), DriverError> {
+        self.reclaim()
+            .then_some(())
+            .ok_or(DriverError(sys::CUresult::CUDA_ERROR_UNKNOWN))?;
         let Storage::Registered(_) = self.storage else { return Ok(()) };
         let _relaxed = Relaxed::enter()?;
         // cudarc may have a copy queued on a slice of it, and the heap gets the memory next.
@@ -171,7 +198,7 @@ impl<T> PinnedBuffer<T> {
 impl<T> Drop for PinnedBuffer<T> {
     fn drop(&mut self) {
         if self.unregister().is_err() {
-            // The allocator must not reuse pages that the driver still believes are these.
+            // Nothing must reuse pages that the driver may still use, or believes are these.
             mem::forget(mem::replace(&mut self.storage, Storage::Empty));
         }
     }
@@ -182,15 +209,15 @@ impl<T> Deref for PinnedBuffer<T> {
 
     fn deref(&self) -> &[T] {
         // SAFETY: the storage holds `len` aligned, initialised elements, for which any
-        // bytes are valid. Each of our copies owns the buffer until it has ended.
-        unsafe { slice::from_raw_parts(self.start.as_ptr(), self.len) }
+        // bytes are valid. Each of our copies owns the buffer until it has ended, and `start` waits for cudarc's.
+        unsafe { slice::from_raw_parts(self.start().as_ptr(), self.len) }
     }
 }
 
 impl<T> DerefMut for PinnedBuffer<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: as in `deref`, and `&mut self` excludes other references.
-        unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+        unsafe { slice::from_raw_parts_mut(self.start().as_ptr(), self.len) }
     }
 }
 
@@ -203,14 +230,20 @@ impl<T> HostSlice<T> for PinnedBuffer<T> {
         &'a self,
         stream: &'a CudaStream,
     ) -> (&'a [T], SyncOnDrop<'a>) {
-        (self, SyncOnDrop::sync_stream(stream))
+        let elements = &self[..];
+        self.was_lent.store(true, SeqCst);
+        (elements, SyncOnDrop::sync_stream(stream))
     }
 
     unsafe fn stream_synced_mut_slice<'a>(
         &'a mut self,
         stream: &'a CudaStream,
     ) -> (&'a mut [T], SyncOnDrop<'a>) {
-        (self, SyncOnDrop::sync_stream(stream))
+        // SAFETY: as in `deref_mut`.
+        let elements =
+            unsafe { slice::from_raw_parts_mut(self.start().as_ptr(), self.len) };
+        *self.was_lent.get_mut() = true;
+        (elements, SyncOnDrop::sync_stream(stream))
     }
 }
 
