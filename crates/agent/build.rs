@@ -11,7 +11,7 @@ fn main() -> io::Result<()> {
     if target != "x86_64-unknown-linux-gnu" {
         return fs::write(Path::new(&out).join("libinflight_agent.so"), []);
     }
-    let compile = |name, source, flags: &[&str]| {
+    let compile = |name, source, flags: &[String]| {
         let mut rustc = Command::new(variable("RUSTC"));
         rustc.args([
             source,
@@ -29,11 +29,13 @@ fn main() -> io::Result<()> {
         let failure = io::Error::other(format!("rustc cannot compile {source}"));
         rustc.status()?.success().then_some(()).ok_or(failure)
     };
-    compile("inflight_races", inflight_races::SOURCE, &["--crate-type=rlib"])?;
-    let races = format!("--extern=inflight_races={out}/libinflight_races.rlib");
-    compile(
-        "inflight_agent",
-        "src/lib.rs",
-        &["--crate-type=cdylib", "-Cstrip=symbols", &races],
-    )
+    let mut flags = vec!["--crate-type=cdylib".to_owned(), "-Cstrip=symbols".into()];
+    for (name, source) in [
+        ("inflight_races", inflight_races::SOURCE),
+        ("inflight_wire", inflight_wire::SOURCE),
+    ] {
+        compile(name, source, &["--crate-type=rlib".into()])?;
+        flags.push(format!("--extern={name}={out}/lib{name}.rlib"));
+    }
+    compile("inflight_agent", "src/lib.rs", &flags)
 }

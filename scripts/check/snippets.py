@@ -49,6 +49,10 @@ def run(name: str) -> list[Tensor]:
         case "download":
             for batch in batches:
                 snippet(batch + 0, stall, use)
+        case "read_late":
+            host = hosts[0].pin_memory()
+            for batch in batches:
+                snippet(batch, host, stall, use)
         case "mask":
             snippet(torch.cat(batches), torch.cat(batches) > 4, use)
             return [torch.tensor(6.0)]

@@ -2,10 +2,11 @@
 
 use super::book::BookOption;
 use super::command::{self, CuptiOption};
+use inflight_attach::Ending;
 use inflight_check::{self as check, Session, Suppressions};
 use inflight_harness::cli::console::warn;
 use inflight_harness::cli::execute::unwritable;
-use inflight_report::recording::file;
+use inflight_report::recording::{file, folder};
 use inflight_report::render::printable;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -29,15 +30,19 @@ pub struct CheckOptions {
     command: Vec<OsString>,
 }
 
-/// Returns the exit status. The report goes to standard error, since standard output is the command's.
-pub fn run(options: &CheckOptions) -> Result<u8, String> {
+/// The report goes to standard error, since standard output is the command's.
+pub fn run(options: &CheckOptions) -> Result<Ending, String> {
+    let files = options.out.as_ref().map(|folder| FILES.map(|name| folder.join(name)));
+    let move_last_report =
+        || files.as_ref().map_or(Ok(()), |files| folder::move_to_earlier(files));
+    // First, so that however this run fails, the last one's report cannot pass for its own.
+    move_last_report().map_err(unwritable)?;
     let suppressions = options.suppressions.as_deref().map(|path| {
         Suppressions::read(path)
             .map_err(|cause| format!("cannot read {}: {cause}", path.display()))
     });
     let session = Session::new(suppressions.transpose()?.unwrap_or_default())?;
     let cupti = options.cupti.path()?;
-    let files = options.out.as_ref().map(|folder| FILES.map(|name| folder.join(name)));
     // Before the command, which may run for hours.
     for path in files.iter().flatten() {
         file::check_writable(path, 1 << 16).map_err(unwritable)?;
@@ -52,18 +57,18 @@ pub fn run(options: &CheckOptions) -> Result<u8, String> {
 
     let book = options.book.address();
     warn(&format!("\n{}", check::text(&report, book).trim_end()));
-    if let Some([json, page]) = files {
+    if let Some([json, page]) = files.clone() {
         let fields =
             serde_json::to_string_pretty(&report).map_err(|error| error.to_string())?;
         let wrote = format!("Wrote {} and {}", json.display(), page.display());
-        if let Err(error) = file::write_all(&[
-            (json, fields + "\n"),
-            (page, check::page(&report, book)),
-        ]) {
+        let contents = [(json, fields + "\n"), (page, check::page(&report, book))];
+        // Another run may have ended meanwhile.
+        if let Err(error) = move_last_report().and_then(|()| file::write_all(&contents))
+        {
             warn(&format!("error: {}.", unwritable(error)));
-            return Ok(report.exit_status().max(1));
+            return Ok(report.ending().or_failure(true));
         }
         warn(&printable(&wrote));
     }
-    Ok(report.exit_status())
+    Ok(report.ending())
 }

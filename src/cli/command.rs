@@ -1,6 +1,7 @@
 //! What `check` and `diagnose` share, to run the user's command.
 
 use super::children::end_with_this_process;
+use inflight_attach::Ending;
 use inflight_harness::cli::console::warn;
 use inflight_report::render::printable;
 use std::ffi::OsString;
@@ -50,10 +51,10 @@ pub fn of(words: &[OsString]) -> Command {
 }
 
 /// Says why, and returns the exit code that a shell would.
-pub fn cannot_run(command: &Command, error: &io::Error) -> u8 {
+pub fn cannot_run(command: &Command, error: &io::Error) -> Ending {
     warn(&printable(&format!(
         "error: cannot run {}: {error}.",
         command.get_program().display()
     )));
-    if error.kind() == ErrorKind::NotFound { 127 } else { 126 }
+    Ending::Status(if error.kind() == ErrorKind::NotFound { 127 } else { 126 })
 }

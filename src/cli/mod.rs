@@ -13,6 +13,7 @@ use children::run_each;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 use diagnose::DiagnoseOptions;
+use inflight_attach::Ending;
 use inflight_harness::cli::console::{print, warn};
 use inflight_harness::cli::execute::{execute, require_taker_of_program};
 use inflight_harness::cli::{Experiment, Measure, Options};
@@ -93,8 +94,8 @@ fn exit_code(outcome: Result<(), String>) -> ExitCode {
     ExitCode::FAILURE
 }
 
-fn own_exit_code(outcome: Result<u8, String>) -> ExitCode {
-    outcome.map_or_else(|cause| exit_code(Err(printable(&cause))), ExitCode::from)
+fn own_exit_code(outcome: Result<Ending, String>) -> ExitCode {
+    outcome.map_or_else(|cause| exit_code(Err(printable(&cause))), Ending::exit)
 }
 
 fn list(experiments: &[Experiment]) -> String {

@@ -1,13 +1,15 @@
 //! `inflight diagnose -- COMMAND`: records the command, and saves a trace of each of its processes.
 
 use super::command::{self, CuptiOption};
-use inflight_attach::Agent;
+use super::diagnose::Diagnosed;
+use inflight_attach::{Agent, Ending, Words};
 use inflight_harness::cli::console::warn;
 use inflight_harness::cli::execute::unwritable;
 use inflight_report::recording::file;
 use inflight_report::render::printable;
 use inflight_trace::{Session, Window};
 use std::ffi::OsString;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -41,13 +43,30 @@ fn path(folder: &Path, process: u32) -> PathBuf {
     (1..).map(named).find(|path| !path.exists()).unwrap_or_default()
 }
 
-/// Returns the exit status. `diagnose` is given the traces as soon as there are any.
+/// If the folder has filled up meanwhile, the run is still not lost.
+fn save(path: PathBuf, trace: &[u8]) -> Result<(), String> {
+    let wrote = |path: &Path| warn(&printable(&format!("Wrote {}", path.display())));
+    let Err(error) = file::write_all(&[(path.clone(), trace)]) else {
+        wrote(&path);
+        return Ok(());
+    };
+    let elsewhere = tempfile::Builder::new()
+        .prefix("inflight-trace-")
+        .suffix(".json.gz")
+        .tempfile();
+    let kept = elsewhere
+        .and_then(|mut file| file.write_all(trace).and_then(|()| Ok(file.keep()?.1)));
+    kept.iter().for_each(|path| wrote(path));
+    Err(unwritable(error))
+}
+
+/// `show` is given the diagnoses as soon as there are any.
 pub fn run(
     options: &RecordOptions,
     folder: &Path,
     is_json: bool,
-    diagnose: impl FnOnce(&[PathBuf]) -> Result<(), String>,
-) -> Result<u8, String> {
+    show: impl FnOnce(Vec<Diagnosed>) -> Result<(), String>,
+) -> Result<Ending, String> {
     let (agent, cupti) = (Agent::new()?, options.cupti.path()?);
     // Before the command, which may run for hours.
     file::check_writable(&path(folder, 0), 1 << 16).map_err(unwritable)?;
@@ -61,30 +80,32 @@ pub fn run(
             Ok(session) => session,
             Err(error) => return Ok(command::cannot_run(&command, &error)),
         };
-    let mut traces = Vec::new();
     session.wait().map_err(|error| error.to_string())?;
     if options.stop {
         session.stop();
     }
+    let (mut all, mut saved, words) =
+        (Vec::new(), Ok(()), Words::of(&command).for_a_shell());
     let recorded = session.read(|process| {
-        let (path, mut bytes) = (path(folder, process.id), Vec::new());
-        process.write(&mut bytes).map_err(|error| error.to_string())?;
-        file::write_all(&[(path.clone(), bytes)]).map_err(unwritable)?;
-        warn(&printable(&format!("Wrote {}", path.display())));
-        traces.push(path);
+        let (path, mut trace) = (path(folder, process.id), Vec::new());
+        process.write(&mut trace, &words).map_err(|error| error.to_string())?;
+        saved = save(path.clone(), &trace).and(saved.clone());
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into();
+        let diagnosis = inflight_diagnose::diagnose(&trace[..])
+            .map_err(|cause| format!("cannot diagnose {name}: {cause}"))?;
+        all.push(Diagnosed { name, path, diagnosis });
         Ok(())
     });
     let outcome = recorded.and_then(|warnings| {
         warnings
             .iter()
             .for_each(|warning| warn(&printable(&format!("warning: {warning}"))));
-        diagnose(&traces)
+        saved.and(show(all))
     });
     if let Err(why) = &outcome {
         warn(&printable(&format!("error: {}.", why.trim_end_matches('.'))));
     }
-    let status = session
+    let ending = session
         .finish(|| warn("inflight: the command runs on, and is no longer recorded."));
-    let status = status.map_err(|error| error.to_string())?;
-    Ok(if status == 0 { outcome.is_err().into() } else { status })
+    Ok(ending.map_err(|error| error.to_string())?.or_failure(outcome.is_err()))
 }

@@ -9,7 +9,7 @@ use inflight_report::recording::folder::{Folder, Recordings, Selection};
 use inflight_report::recording::{PEER, Recording, file};
 use inflight_report::render::health::some_of;
 use inflight_report::render::report::Report;
-use inflight_report::render::side::Results;
+use inflight_report::render::side::{MOST_DRAWN, Results};
 use inflight_report::render::{grouped, printable, terminal};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -38,6 +38,7 @@ struct Gatherer {
     fingerprints: BTreeMap<String, String>,
     reference: Recordings,
     notices: Vec<String>,
+    undrawn: Vec<Results>,
 }
 
 impl Gatherer {
@@ -70,9 +71,17 @@ impl Gatherer {
                 path.display()
             ));
         }
-        let all = Results::of_machines(&name, machines);
+        let mut all =
+            Results::of_machines(machines, |one| match one.folder.iter().next() {
+                Some(folder) => name_of(folder.as_ref(), prefix),
+                None => name.clone(),
+            });
         if let Some(text) = Results::told_apart(&all) {
             self.notice(text);
+        }
+        if all.len() > MOST_DRAWN {
+            self.notice(format!("{name}: every machine has its verdict, but only the first {MOST_DRAWN} are drawn."));
+            self.undrawn.extend(all.drain(MOST_DRAWN..));
         }
         Ok(all)
     }
@@ -160,6 +169,7 @@ pub(super) fn write(
             .collect(),
         reference: parsed.collect(),
         notices: Vec::new(),
+        undrawn: Vec::new(),
     };
     let target = options.folder().join("report.html");
     file::check_writable(&target, if from.is_some() { 0 } else { ROOM })
@@ -182,12 +192,13 @@ pub(super) fn write(
         None => measured(chosen, options)
             .map(|(results, outcome)| (vec![results], outcome))?,
     };
-    let Gatherer { reference, notices, .. } = gatherer;
+    let Gatherer { reference, notices, undrawn, .. } = gatherer;
     let against = second.as_ref().map(|_| 1 + first.len());
     let all = [vec![Results::reference(reference)], first, second.unwrap_or_default()]
         .concat();
     let report = Report {
         all: &all,
+        undrawn: &undrawn,
         against,
         experiments: &questions,
         notices: &notices,

@@ -11,7 +11,22 @@ import sys
 import threading
 import time
 
-from driver import N, call, cube, cuda, device, down, pinned, record, start, stream, sync, up
+from driver import (
+    BYTES,
+    N,
+    call,
+    cube,
+    cuda,
+    device,
+    down,
+    made,
+    pinned,
+    record,
+    start,
+    stream,
+    sync,
+    up,
+)
 
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
@@ -204,9 +219,87 @@ def profiler_finalizes_unseen():
     cuda.cuptiFinalize()
 
 
+def start_a_racing_child():
+    """After a clean run of its own, in each way that loses the agent's variables."""
+    sync(in_flight()[0])
+    words = [sys.executable, "-B", __file__, "race"]
+    bare = {"LD_LIBRARY_PATH": os.environ["LD_LIBRARY_PATH"]}
+    c_words = [word.encode() for word in words]
+    match sys.argv[2]:
+        case "env":
+            subprocess.run(
+                ["env", "-i", f"LD_LIBRARY_PATH={bare['LD_LIBRARY_PATH']}", *words], check=True
+            )
+        case "own_preload":
+            subprocess.run(words, env=bare | {"LD_PRELOAD": "libm.so.6"}, check=True)
+        case "spawn":
+            os.waitpid(os.posix_spawn(words[0], words, bare), 0)
+        case "execle":
+            entries = (ctypes.c_char_p * 2)(f"LD_LIBRARY_PATH={bare['LD_LIBRARY_PATH']}".encode())
+            ctypes.CDLL(None).execle(c_words[0], *c_words, b"and", b"more", None, entries)
+        case "system":
+            os.environ.clear()
+            os.environ.update(bare)
+            os.system(" ".join(words))
+        case "background":
+            os.system(f"(sleep 0.5; {' '.join(words)}) &")
+        case "other_tool":
+            subprocess.run(
+                words, env=os.environ | {"CUDA_INJECTION64_PATH": "other.so"}, check=True
+            )
+
+
 def loses_the_preload():
-    del os.environ["LD_PRELOAD"]
-    subprocess.run([sys.executable, __file__, "race"], check=True)
+    os.environ["LD_PRELOAD"] = ""
+    os.system(f"{sys.executable} -B {__file__} race")
+
+
+def leaves_a_process_running():
+    sync(in_flight()[0])
+    os.system("sleep 8 >/dev/null 2>&1 &")
+
+
+def only_a_graph_built_by_hand():
+    on, _ = in_flight()
+    call("cuGraphLaunch", made("cuGraphInstantiateWithFlags", made("cuGraphCreate", 0), 0), on)
+    sync(on)
+
+
+def known_writer(host, size):
+    ctypes.memset(host, 1, size)
+
+
+def two_writers():
+    start()
+    on, host = stream(), pinned()
+    up(device(), host, on)
+    known_writer(host, int(sys.argv[2]))
+    if sys.argv[3:]:
+        host[int(sys.argv[3])] = 2
+    sync(on)
+
+
+def known_upload(x, on):
+    up(x, (ctypes.c_float * N)(), on)
+
+
+def two_uploads():
+    start()
+    on, x = stream(), device()
+    up(x, (ctypes.c_float * N)(), on)
+    known_upload(x, on)
+    down(pinned(BYTES), x, stream())
+
+
+def many_streams():
+    start()
+    x, host = device(), (ctypes.c_float * 1)()
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    for index in range(8000):
+        up(x + 4 * index, host, stream(), 4)
+    grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
+    assert grown < 60_000, grown
+    os._exit(0)
 
 
 globals()[sys.argv[1]]()

@@ -91,6 +91,33 @@ def saves_at_the_end():
     down(host, x, on)
 
 
+def exits_at_once():
+    for _ in range(12):
+        up(x, host, on)
+        sync(on)
+    os._exit(0)
+
+
+def killed_at_once():
+    up(x, host, on)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def reuses_descriptors():
+    pauses(6)
+    os.closerange(3, 256)
+    files = [os.open(f"own-{number}", os.O_WRONLY | os.O_CREAT) for number in range(8)]
+    pauses(6)
+    time.sleep(0.3)
+    assert all(os.fstat(file).st_size == 0 for file in files)
+
+
+def loses_its_folder():
+    pauses()
+    os.rmdir("out")
+    os.symlink("/dev/full", "out")
+
+
 def no_work():
     call("cuCtxSynchronize")
 

@@ -321,6 +321,99 @@ fn every_chapter_that_a_finding_names_is_in_the_book() {
     }
 }
 
+/// As tools write it that know only one kind of number.
+fn with_points(json: &str) -> String {
+    let pieces = json.split_inclusive([',', '}']).map(|piece| {
+        let (value, end) = piece.split_at(piece.len() - 1);
+        let is_whole = value
+            .rsplit_once(": ")
+            .is_some_and(|(_, last)| last.parse::<u64>().is_ok());
+        format!("{value}{}{end}", if is_whole { ".0" } else { "" })
+    });
+    pieces.collect()
+}
+
+/// Each line's verdict and what it guards, and the remedy's words.
+fn waits_of(faults: &[&'static str], id: &str) -> (Value, String) {
+    let found = as_json(Loop::with(faults).json().as_bytes());
+    let finding = found["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|one| one["id"] == id)
+        .unwrap();
+    let waits = finding["waits"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|one| json!([one["verdict"], one["guards"]]));
+    (waits.collect(), finding["remedy"].as_str().unwrap().into())
+}
+
+#[test]
+fn advice_to_remove_or_move_a_wait_names_what_it_guards_and_what_takes_its_place() {
+    let upload = "the pinned upload at a step's `cudaMemcpyAsync` number 1, in aten::to, inside upload(), which starts at line 12 of train.py";
+    for id in ["scalar_readbacks", "host_work"] {
+        let (waits, words) = waits_of(&["copy_not_overlapped", "scalar_readbacks"], id);
+        assert_eq!(waits, json!([["replace", [upload]]]), "{id}");
+        assert!(
+            words.contains(
+                "`done.synchronize()` just before the CPU writes its source again"
+            ),
+            "{words}"
+        );
+        assert!(words.ends_with("`inflight check -- YOUR_COMMAND`"), "{words}");
+    }
+    let (waits, words) = waits_of(&["needless_sync"], "needless_sync");
+    assert_eq!(
+        waits,
+        json!([["replace", [upload, "work on stream 0", "work on stream 1"]]])
+    );
+    assert!(words.contains("wait_stream") && !words.contains("Take out"), "{words}");
+
+    let (waits, _) = waits_of(&["copy_not_overlapped", "two_waits"], "needless_sync");
+    let download = "the pinned download at a step's `cudaMemcpyAsync` number 2";
+    assert_eq!(waits, json!([["replace", [upload]], ["keep", [download]]]));
+    let (waits, _) = waits_of(&["pageable_upload", "needless_sync"], "needless_sync");
+    assert_eq!(waits, json!([["remove", []]]));
+}
+
+#[test]
+fn successive_windows_of_one_process_are_diagnosed_together() {
+    let (bench, window) = (Bench::new(""), Loop::with(&["slow_loader"]).json());
+    for number in 0..3 {
+        let later =
+            window.replace("\"ts\": 170000000", &format!("\"ts\": 17000000{number}"));
+        bench.save(&format!("log/{number}.pt.trace.json"), later);
+    }
+    let printed = bench.run("diagnose --json log").succeeded();
+    let (whole, one) =
+        (serde_json::from_str::<Value>(&printed.stdout).unwrap(), of(&window));
+    assert_eq!((&whole["steps"], &whole["cause"]), (&json!(15), &json!("slow_loader")));
+    assert_near(whole["step_us"].as_f64().unwrap(), one.step_us, &[]);
+    assert!(!printed.stderr.contains("slowest"));
+}
+
+#[test]
+fn traces_of_one_name_each_keep_their_page_and_no_frame_keeps_its_folders() {
+    let bench = Bench::new("");
+    for (folder, fault) in [
+        ("before", "slow_loader"),
+        ("after", "pageable_upload"),
+        ("before", "slow_loader"),
+    ] {
+        bench.save(
+            &format!("{folder}/trace.json"),
+            Loop::with(&[fault]).json().replace("train.py", "/home/alice/train.py"),
+        );
+        bench.run(&format!("diagnose {folder}/trace.json")).succeeded();
+    }
+    assert_eq!(bench.files(), ["trace-2.diagnosis.html", "trace.diagnosis.html"]);
+    let page = std::fs::read_to_string(bench.results().join("trace-2.diagnosis.html"))
+        .unwrap();
+    assert!(page.contains("of train.py") && !page.contains("alice"));
+}
+
 #[test]
 fn however_it_was_saved_or_spelled_the_result_is_the_same() {
     let clean = Loop::with(&["pageable_upload", "slow_loader"]).json();
@@ -351,6 +444,7 @@ fn however_it_was_saved_or_spelled_the_result_is_the_same() {
             .fold(clean.clone(), |text, (new, old)| text.replace(new, old))
             .into_bytes(),
         lines.concat().into_bytes(),
+        with_points(&clean).into_bytes(),
         clean.replacen("[\n", &format!("[{again_on_the_gpu}"), 1).into_bytes(),
         clean
             .replace("multiply", "\u{7f}")
@@ -450,22 +544,6 @@ fn recorded(name: &str) -> String {
     let events = whole["traceEvents"].as_array().unwrap().iter();
     let lines: String = events.map(|event| format!("{event},\n")).collect();
     format!("[\n{}{{}}]", lines.replace("\":", "\": "))
-}
-
-#[test]
-fn a_native_program_with_pytorchs_libraries_gets_its_own_remedies() {
-    let file = std::fs::read(format!(
-        "{ROOT}/assets/recordings/recorder/recorder-rust.json.gz"
-    ));
-    let rust =
-        io::read_to_string(flate2::read::GzDecoder::new(&file.unwrap()[..])).unwrap();
-    let mistaken = rust.replace(r#""framework":"rust""#, r#""framework":"pytorch""#);
-    assert_ne!(mistaken, rust);
-    assert_eq!(said(&of(&mistaken)), said(&of(&rust)));
-    let in_c = said(&of(&mistaken.replace(".rs:", ".cu:")));
-    assert!(in_c.contains("cudaMallocHost"), "{in_c}");
-    let in_python = said(&of(&mistaken.replace(".rs:", ".py:")));
-    assert!(in_python.contains("pin_memory"), "{in_python}");
 }
 
 #[test]

@@ -78,6 +78,10 @@ fn a_terminal_shows_progress_and_ctrl_c_keeps_the_earlier_result() {
     }
     // SAFETY: the process is our own child, and has not been waited for.
     unsafe { libc::kill(child.id() as i32, libc::SIGINT) };
-    assert_eq!(child.wait().unwrap().code(), Some(130));
+    let status = child.wait().unwrap();
+    assert_eq!(
+        std::os::unix::process::ExitStatusExt::signal(&status),
+        Some(libc::SIGINT)
+    );
     assert_eq!((bench.recording("what_blocks"), bench.files()), (earlier, files));
 }

@@ -11,6 +11,7 @@ use inflight_report::render::side::Results;
 fn run_with(change: impl Fn(&mut Recording)) -> Results {
     let changed = |name: String| {
         let mut recording = Recording::read(&reference(&name)).unwrap();
+        recording.date = "2990-01-01T00:00:00Z".into();
         change(&mut recording);
         (name, recording)
     };

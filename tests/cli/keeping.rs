@@ -25,7 +25,13 @@ fn shown(bench: &Bench) -> Vec<Recordings> {
     let fingerprints = &names.map(|name| (name.into(), String::new())).into();
     let selection =
         Selection { fingerprints, reference: &Recordings::new(), except: None };
-    selection.read(&bench.results(), |_, one| Ok(one)).unwrap().machines
+    selection
+        .read(&bench.results(), |_, one| Ok(one))
+        .unwrap()
+        .machines
+        .into_iter()
+        .map(|one| one.best)
+        .collect()
 }
 
 #[test]
@@ -44,8 +50,8 @@ fn a_lesser_run_takes_the_name_and_the_full_one_is_still_shown() {
         assert_eq!(shown(&bench)[0]["pinned_vs_paged"], full);
     }
     let said = bench.run("report --from target/inflight").succeeded().stderr;
-    assert!(said.contains("skipped pinned_vs_paged.json, because another result"));
-    assert!(!said.contains("earlier"), "{said}");
+    assert!(said.contains("skipped pinned_vs_paged.json, because an earlier result"));
+    assert!(!said.contains("earlier/"), "{said}");
 }
 
 #[test]
@@ -84,11 +90,11 @@ fn results_are_found_in_any_folder_below_as_every_release_has_saved_them() {
     );
     assert_eq!(
         found,
-        [vec![dated("machine", "2990"), dated("paging", "2990")], vec![other]]
+        [vec![dated("paging", "2990")], vec![dated("machine", "2990")], vec![other]]
     );
 
     let report = "report --from target/inflight --against target/inflight/other-gpu";
-    assert!(!bench.run(report).succeeded().stderr.contains("several machines"));
+    assert!(!bench.run(report).succeeded().stderr.contains("Other GPU"));
 }
 
 #[test]
@@ -215,4 +221,94 @@ fn a_child_ends_with_its_parent() {
         assert!(soon(&|| children() == 0), "{arguments}");
         parent.wait().unwrap();
     }
+}
+
+fn verdicts(bench: &Bench, folder: &str) -> Vec<String> {
+    let printed = bench.run(&format!("report --from {folder}")).succeeded().stdout;
+    let words = ["healthy", "needs attention", "not enough was measured"];
+    let joined = Vec::from_iter(
+        printed
+            .split("\n\n")
+            .map(|part| Vec::from_iter(part.split_whitespace()).join(" ")),
+    );
+    let verdict = |part: &String| {
+        let word =
+            words.iter().find(|word| part.contains(&format!(": {word} Measured")))?;
+        Some(format!("{word} {}", part.split_once("Measured ")?.1.split_once('.')?.0))
+    };
+    joined.iter().filter_map(verdict).collect()
+}
+
+/// On a link of 16 lanes, of which it has so many.
+fn on_lanes(name: &str, width: u32, day: &str) -> Recording {
+    let mut one = Recording { date: format!("{day}T00:00:00Z"), ..readers(name) };
+    one.machine.link =
+        one.machine.link.map(|link| inflight_report::recording::Link { width, ..link });
+    one.values
+        .iter_mut()
+        .filter(|value| value.name == "link_width")
+        .for_each(|value| value.value = width.into());
+    one.series
+        .iter_mut()
+        .flat_map(|series| &mut series.samples_ns)
+        .for_each(|time| *time *= u64::from(16 / width));
+    one
+}
+
+#[test]
+fn the_verdict_follows_the_newest_evidence_and_gives_its_date() {
+    for newer in ["copy_sizes", "machine"] {
+        let bench = Bench::new("");
+        bench.save(
+            "box/earlier/copy_sizes-1.json",
+            on_lanes("copy_sizes", 16, "2990-01-01").to_json(),
+        );
+        assert_eq!(verdicts(&bench, "box"), ["healthy on 2990-01-01"]);
+        bench.save(
+            &format!("box/{newer}.json"),
+            Recording { quick: true, ..on_lanes(newer, 4, "2991-01-01") }.to_json(),
+        );
+        assert_eq!(
+            verdicts(&bench, "box"),
+            ["needs attention on 2991-01-01"],
+            "{newer}"
+        );
+    }
+}
+
+#[test]
+fn no_box_and_no_damaged_file_is_missing_from_the_verdict() {
+    let bench = Bench::new("");
+    for number in 0..6 {
+        let mut one =
+            on_lanes("copy_sizes", if number == 5 { 4 } else { 16 }, "2990-01-01");
+        bench.save(&format!("folders/{number}/copy_sizes.json"), one.to_json());
+        one.machine.gpu_id = Some(number.to_string());
+        bench.save(&format!("flat/{number}.json"), one.to_json());
+    }
+    let [good, bad, unknown] =
+        ["healthy", "needs attention", "not enough was measured"]
+            .map(|word| format!("{word} on 2990-01-01"));
+    for folder in ["folders", "flat"] {
+        assert_eq!(
+            verdicts(&bench, folder),
+            [&good, &good, &good, &good, &good, &bad].map(String::clone)
+        );
+    }
+    bench.save("folders/0/races.json", "{}");
+    bench.save("folders/1/machine.json", "{\"format\": 1, ");
+    assert_eq!(verdicts(&bench, "folders")[..3], [good.clone(), unknown, good]);
+}
+
+#[test]
+fn another_releases_result_is_not_called_edited() {
+    let bench = Bench::new("");
+    bench.save(
+        "old/copy_sizes.json",
+        Recording { fingerprint: "0".repeat(32), ..readers("copy_sizes") }.to_json(),
+    );
+    bench.run("report --from old").succeeded();
+    assert!(
+        bench.report().contains("(other release)") && !bench.report().contains("dited")
+    );
 }

@@ -95,7 +95,7 @@ fn whatever_is_accepted_can_be_drawn_and_its_text_stays_text() {
             assert!(!terminal::report(&recording).contains('\u{1b}'));
             let sides = [
                 Side::reference(&ours),
-                Side { name: "Yours", recording: &recording, edited: true },
+                Side { name: "Yours", recording: &recording, is_other_code: true },
             ];
             let figures =
                 recording.figures.iter().map(|figure| html::figure(&sides, figure, ""));

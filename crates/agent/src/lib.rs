@@ -1,38 +1,28 @@
-//! The library that `inflight check` and `inflight diagnose` put into a program. The dynamic loader preloads it, so that
-//! it sees signal handlers and system calls. The driver then starts it, and it follows every CUDA
-//! call through CUPTI. `docs/maintaining/agent.md` has the design.
+//! The library that `inflight check` and `inflight diagnose` put into a program. The dynamic loader
+//! preloads it, so that it stands in front of glibc. The driver then starts it, and it follows every
+//! CUDA call through CUPTI.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | `check` | The half that finds races. Its state is one `Agent`, and it decodes each driver call into a `Call` |
+//! | `record` | The half that times calls and kernels, into a `Queue` of events |
+//! | `shared` | What both need: `Settings`, CUPTI's `Subscriber`, a call's `Stack`, and a `MappedFile` to write to |
+//! | `sys` | Generated declarations for CUDA, glibc and CPython |
+//!
+//! Only this file knows both halves. `docs/maintaining/agent.md` has the rules that they keep.
 #![cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
 #![cfg_attr(test, allow(dead_code, reason = "tests leave out the exported functions"))]
 
-mod calls;
-mod cupti;
-mod driver;
-mod faults;
-mod fields;
-mod findings;
-mod follow;
-mod heap;
-mod kernels;
-mod libc;
-mod log;
-mod memory;
-mod origin;
-mod pages;
-mod python;
-mod search;
-mod signals;
-mod stack;
-mod state;
-mod system_calls;
-mod torch;
-mod trace;
+mod check;
+mod record;
+mod shared;
+mod sys;
 
-use inflight_races::log::trace::WINDOW_VARIABLE;
-use inflight_races::log::{FOLDER_VARIABLE, LOADED};
-use std::path::Path;
+use shared::inside::Inside;
+use shared::{cupti, environment, os, settings};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-static IS_PRELOADED: AtomicBool = AtomicBool::new(false);
+const HAS_PROFILER: &str = "it runs a profiler of its own, and CUPTI serves one tool at a time. Turn that profiler off, or diagnose the file that it writes";
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -40,55 +30,54 @@ static ON_LOAD: extern "C" fn() = on_load;
 
 /// This runs in every process that the command starts, with or without CUDA.
 extern "C" fn on_load() {
-    libc::keeping_errno(|| {
-        signals::resolve();
-        system_calls::resolve();
-        let Some(folder) = std::env::var_os(FOLDER_VARIABLE) else { return };
-        let preloaded = std::env::var_os("LD_PRELOAD").unwrap_or_default();
-        IS_PRELOADED.store(
-            preloaded.to_string_lossy().contains(&*folder.to_string_lossy()),
-            Relaxed,
-        );
-        let _ = std::fs::File::create_new(Path::new(&folder).join(LOADED));
-        cupti::check_at_exit();
-        state::follow_forks();
+    os::keeping_errno(|| {
+        environment::on_load();
+        check::on_load();
+        settings::read();
     });
 }
 
-fn start() -> Result<(), String> {
-    if !IS_PRELOADED.load(Relaxed) {
-        return Err("LD_PRELOAD was changed on the way to it, and the check needs that variable".into());
-    }
-    python::find();
-    kernels::signature::find_demangler();
-    signals::install();
-    follow::subscribe()?;
-    torch::attach();
-    Ok(())
-}
-
-/// The driver calls this from `cuInit`. A process that cannot be checked runs on, and says why
-/// in its log.
+/// The driver calls this from `cuInit`. A process that cannot be followed runs on, and says why
+/// in its file.
 #[unsafe(no_mangle)]
 extern "C" fn InitializeInjection() -> i32 {
-    if state::has_started() {
-        return 1;
-    }
-    let _inside = state::Inside::enter();
-    let Some(folder) = std::env::var_os(FOLDER_VARIABLE) else { return 1 };
-    if let Ok(window) = std::env::var(WINDOW_VARIABLE) {
-        trace::start(folder.as_ref(), &window);
-        return 1;
-    }
-    match log::Log::create(folder.as_ref()) {
-        Ok(log) => {
-            if state::start(log)
-                && let Err(why) = start()
-            {
-                state::fail(&why);
-            }
+    static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+    if let Some(settings) = settings::get().filter(|_| !HAS_STARTED.swap(true, Relaxed))
+    {
+        let _inside = Inside::enter();
+        match settings.window {
+            Some(window) => record::start(settings, window),
+            None => check::start(settings),
         }
-        Err(error) => log::mark_unwritable(folder.as_ref(), &error),
     }
     1
+}
+
+/// A profiler calls this when it ends, and that ends every subscription.
+#[cfg_attr(not(test), unsafe(export_name = "cuptiFinalize"))]
+extern "C" fn finalize() -> u32 {
+    check::lose_cupti();
+    record::fail(HAS_PROFILER);
+    // SAFETY: it takes nothing.
+    unsafe { cupti::pass_on(c"cuptiFinalize", [0; 3]) }
+}
+
+/// # Safety
+/// As for CUPTI's.
+#[cfg_attr(not(test), unsafe(export_name = "cuptiSubscribe"))]
+unsafe extern "C" fn subscribe(handle: usize, callback: usize, data: usize) -> u32 {
+    record::fail(HAS_PROFILER);
+    // SAFETY: the caller's promise.
+    unsafe { cupti::pass_on(c"cuptiSubscribe", [handle, callback, data]) }
+}
+
+/// This takes the GPU's records from whoever had them.
+///
+/// # Safety
+/// As for CUPTI's.
+#[cfg_attr(not(test), unsafe(export_name = "cuptiActivityRegisterCallbacks"))]
+unsafe extern "C" fn register(request: usize, complete: usize) -> u32 {
+    record::fail(HAS_PROFILER);
+    // SAFETY: the caller's promise.
+    unsafe { cupti::pass_on(c"cuptiActivityRegisterCallbacks", [request, complete, 0]) }
 }

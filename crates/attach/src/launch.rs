@@ -1,6 +1,10 @@
 //! Starts a command with the agent in it, and waits for it.
 
-use inflight_races::log::{CUPTI_VARIABLE, FOLDER_VARIABLE, LOADED, UNWRITABLE};
+use crate::Ending;
+use inflight_wire::{
+    ASAN_OPTION, CUPTI_VARIABLE, ESCAPED, FOLDER_VARIABLE, LIBRARY_FILE, LOADED,
+    UNWRITABLE,
+};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
@@ -39,15 +43,25 @@ impl Agent {
                 temporary.display()
             )
         };
-        let folder = tempfile::Builder::new().prefix("inflight-agent-").tempdir();
+        let mut builder = tempfile::Builder::new();
+        // The logs hold stacks and paths, and the library runs as this user.
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let folder = builder.prefix("inflight-agent-").tempdir();
         let folder = folder.map_err(|error| unusable(error.to_string()))?;
-        let library = folder.path().join("libinflight_agent.so");
+        let library = folder.path().join(LIBRARY_FILE);
         if library.to_string_lossy().contains([' ', ':']) {
             return Err(unusable(format!(
                 "{PRELOAD} cannot hold a path with a space or a colon"
             )));
         }
-        fs::write(&library, inflight_agent::LIBRARY)
+        let mut options = fs::File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o500);
+        (options.write(true).create_new(true).open(&library))
+            .and_then(|mut file| {
+                io::Write::write_all(&mut file, inflight_agent::LIBRARY)
+            })
             .map_err(|error| unusable(error.to_string()))?;
         Ok(Self { folder, library })
     }
@@ -67,12 +81,13 @@ impl Agent {
             .env(PRELOAD, preloaded)
             .env(INJECTION, &self.library)
             .env(FOLDER_VARIABLE, self.folder.path());
-        // AddressSanitizer otherwise refuses to start behind a preloaded library.
-        let mut options = OsString::from("verify_asan_link_order=0:");
+        let mut options = OsString::from(ASAN_OPTION);
         options.extend(env::var_os(ASAN));
         command.env(ASAN, options);
         command.envs(cupti.map(|path| (CUPTI_VARIABLE, path)));
 
+        #[cfg(target_os = "linux")]
+        crate::orphans::adopt();
         #[cfg(unix)]
         return crate::signals::Forwarder::start(command)
             .map(|(signals, child)| Running { child, signals });
@@ -86,6 +101,14 @@ impl Agent {
         String::from_utf8_lossy(&maps).contains(
             &*self.folder.path().file_name().unwrap_or_default().to_string_lossy(),
         )
+    }
+
+    /// The programs under which a process has run, or may have, without the agent.
+    pub fn escapes(&self) -> Vec<String> {
+        let marks = self.files(ESCAPED).unwrap_or_default().into_iter();
+        marks
+            .filter_map(|(_, path)| Some(path.file_stem()?.to_string_lossy().into()))
+            .collect()
     }
 
     pub fn check_writes(&self) -> Result<(), String> {
@@ -125,7 +148,7 @@ impl Agent {
                 env::temp_dir().display()
             ),
             (true, 0) => "No CUDA work was seen: the command never started CUDA. Work is not seen in a container, \
-                          on another machine, or under a program that clears the environment, such as sudo.".into(),
+                          on another machine, or under sudo.".into(),
             (true, _) => "No CUDA work was seen: the command started CUDA, but queued no copy and no kernel.".into(),
         }
     }
@@ -138,14 +161,37 @@ impl Running {
         while start.elapsed() < time {
             if let Some(status) = self.child.try_wait()? {
                 #[cfg(unix)]
-                self.signals.take_terminal_back();
+                self.signals.end();
                 return Ok(Some(status));
             }
             #[cfg(unix)]
             self.signals.forward_to(&self.child);
+            #[cfg(target_os = "linux")]
+            crate::orphans::reap(&[
+                self.child.id(),
+                self.signals.witness_id().unwrap_or(0),
+            ]);
             thread::sleep(Duration::from_millis(10));
         }
         Ok(None)
+    }
+
+    /// For when the command has ended. Gives what it has left running a moment to end too, and names
+    /// whatever does not, with any signal that cut that moment short.
+    pub fn outlive(&mut self) -> (Vec<String>, Option<Ending>) {
+        #[cfg(target_os = "linux")]
+        {
+            const GRACE: Duration = Duration::from_secs(5);
+            let start = Instant::now();
+            while crate::orphans::reap(&[]) {
+                let signal = crate::signals::pending();
+                if signal.is_some() || start.elapsed() > GRACE {
+                    return (crate::orphans::named(), signal.map(Ending::Signal));
+                }
+                thread::sleep(Duration::from_millis(10));
+            }
+        }
+        (Vec::new(), None)
     }
 
     /// Asks the command to end, and these of its processes, which a shell would not tell.
@@ -159,13 +205,4 @@ impl Running {
         #[cfg(not(unix))]
         let _ = (processes, self.child.kill());
     }
-}
-
-/// As a shell gives it.
-pub fn exit_code(status: ExitStatus) -> u8 {
-    #[cfg(unix)]
-    if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
-        return 128 + signal as u8;
-    }
-    status.code().map_or(1, |code| code as u8)
 }

@@ -1,8 +1,9 @@
 //! Turns frames into files and lines, and tells the user's own from a library's.
 
-use inflight_races::log::Frame;
+use crate::paths;
 use inflight_report::recording::file::read_at_most;
-use serde::Serialize;
+use inflight_wire::Frame;
+use serde::{Serialize, Serializer};
 use std::collections::HashMap;
 use std::fmt;
 
@@ -48,24 +49,20 @@ const MOST_SOURCE_BYTES: u64 = 16 << 20;
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Place {
     /// The source file, or the binary if there is no line.
+    #[serde(serialize_with = "as_shown")]
     pub file: String,
     pub line: Option<u32>,
     pub function: String,
     pub is_library: bool,
 }
 
+fn as_shown<S: Serializer>(file: &str, out: S) -> Result<S::Ok, S::Error> {
+    out.serialize_str(&paths::shown(file))
+}
+
 impl fmt::Display for Place {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let here = std::env::current_dir().unwrap_or_default();
-        // An installed package's or crate's file is known by its path within those.
-        let in_crate = || self.file.rsplit_once("/registry/src/")?.1.split_once('/');
-        let within = self
-            .file
-            .rsplit_once("-packages/")
-            .or_else(in_crate)
-            .filter(|_| self.is_library);
-        let file = std::path::Path::new(within.map_or(&*self.file, |(_, rest)| rest));
-        write!(out, "{}", file.strip_prefix(here).unwrap_or(file).display())?;
+        write!(out, "{}", paths::shown(&self.file))?;
         self.line.map_or(Ok(()), |line| write!(out, ":{line}"))?;
         write!(out, " in {}", self.function)
     }
@@ -178,28 +175,5 @@ impl Places {
                 .collect()
         });
         lines.get(index).cloned()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_librarys_file_is_shown_without_the_place_where_it_is_installed() {
-        let shown =
-            |file: &str| Place::new(file.into(), Some(7), "f".into()).to_string();
-        assert_eq!(
-            shown("/home/a/.cargo/registry/src/index-1f/cudarc-0.19/src/x.rs"),
-            "cudarc-0.19/src/x.rs:7 in f"
-        );
-        assert_eq!(
-            shown("/venv/lib/python3.12/site-packages/torch/x.py"),
-            "torch/x.py:7 in f"
-        );
-        assert_eq!(
-            shown("/home/a/my-packages/x.py"),
-            "/home/a/my-packages/x.py:7 in f"
-        );
     }
 }

@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-const FORWARDED: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
+pub const FORWARDED: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
 
 static RECEIVED: AtomicU64 = AtomicU64::new(0);
 
@@ -27,6 +27,21 @@ pub fn terminate(process: u32) {
         // SAFETY: it goes to one process.
         unsafe { libc::kill(id, SIGTERM) };
     }
+}
+
+pub fn die_of(signal: c_int) {
+    let no_core = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the limit outlasts its call, and the rest take plain numbers.
+    unsafe {
+        libc::setrlimit(libc::RLIMIT_CORE, &no_core);
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
+}
+
+/// One that has come and not been passed on.
+pub fn pending() -> Option<c_int> {
+    FORWARDED.into_iter().find(|signal| RECEIVED.load(Relaxed) & 1 << signal != 0)
 }
 
 fn witness() -> Option<Child> {
@@ -50,6 +65,18 @@ impl Forwarder {
         // It may set a handler all the same.
         FORWARDED.into_iter().for_each(|signal| _ = set(signal, handler));
         Ok((Self { witness: witness(), has_lent_terminal: false }, child))
+    }
+
+    pub fn witness_id(&self) -> Option<u32> {
+        self.witness.as_ref().map(Child::id)
+    }
+
+    /// For when the command has ended. It has had whatever signal has come until now.
+    pub fn end(&mut self) {
+        RECEIVED.store(0, Relaxed);
+        self.take_terminal_back();
+        // Waiting closes its input, and that ends it.
+        self.witness.take().map(|mut witness| witness.wait());
     }
 
     pub fn forward_to(&mut self, command: &Child) {
@@ -102,7 +129,7 @@ impl Forwarder {
         }
     }
 
-    pub fn take_terminal_back(&mut self) {
+    fn take_terminal_back(&mut self) {
         if std::mem::take(&mut self.has_lent_terminal) {
             // SAFETY: these take no pointer. A background process may do it while it ignores SIGTTOU.
             unsafe {

@@ -1,7 +1,8 @@
 //! What kind of race it is, why nothing orders its sides, and the fix in the program's own terms.
 
-use crate::report::Side;
-use inflight_races::log::{self, Action, Framework};
+use crate::side::Side;
+use inflight_wire::log::{self, Action};
+use inflight_wire::{Framework, Loaded};
 use serde::Serialize;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -27,73 +28,40 @@ pub struct Advice {
     pub chapter_title: &'static str,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Dialect {
-    PyTorch,
-    CuPy,
-    Cudarc,
-    Cuda,
-    /// JAX gives its users no streams or events.
-    Jax,
+fn wait_on_host(framework: Framework) -> &'static str {
+    match framework {
+        Framework::PyTorch => {
+            "done = torch.cuda.current_stream().record_event()  # just after (1)\ndone.synchronize()  # just before (2)"
+        }
+        Framework::CuPy => {
+            "done = stream.record()  # just after (1), on its stream\ndone.synchronize()  # just before (2)"
+        }
+        Framework::Rust => {
+            "let done = stream.record_event(None)?; // just after (1), on its stream\ndone.synchronize()?; // just before (2)"
+        }
+        Framework::Cuda => {
+            "cudaEventRecord(done, stream); // just after (1), on its stream\ncudaEventSynchronize(done); // just before (2)"
+        }
+        Framework::Jax => {
+            "array.block_until_ready()  # the result of (1), just before (2)"
+        }
+    }
 }
 
-impl Dialect {
-    fn of(framework: Framework, sides: [&Side; 2]) -> Self {
-        let is_rust =
-            || sides.iter().flat_map(|side| &side.stack).any(|place| place.is_rust());
-        let is_python = sides
-            .iter()
-            .flat_map(|side| &side.stack)
-            .any(|place| place.file.ends_with(".py") || place.function == "<module>");
-        match framework {
-            _ if is_python && sides.iter().any(|side| side.operator.is_some()) => {
-                Self::PyTorch
-            }
-            Framework::PyTorch if is_python => Self::PyTorch,
-            Framework::CuPy => Self::CuPy,
-            Framework::Jax => Self::Jax,
-            _ if is_rust() => Self::Cudarc,
-            _ => Self::Cuda,
+fn wait_on_stream(framework: Framework) -> Option<&'static str> {
+    Some(match framework {
+        Framework::PyTorch => {
+            "second_stream.wait_stream(first_stream)  # between (1) and (2)"
         }
-    }
-
-    fn wait_on_host(self) -> &'static str {
-        match self {
-            Self::PyTorch => {
-                "done = torch.cuda.current_stream().record_event()  # just after (1)\ndone.synchronize()  # just before (2)"
-            }
-            Self::CuPy => {
-                "done = stream.record()  # just after (1), on its stream\ndone.synchronize()  # just before (2)"
-            }
-            Self::Cudarc => {
-                "let done = stream.record_event(None)?; // just after (1), on its stream\ndone.synchronize()?; // just before (2)"
-            }
-            Self::Cuda => {
-                "cudaEventRecord(done, stream); // just after (1), on its stream\ncudaEventSynchronize(done); // just before (2)"
-            }
-            Self::Jax => {
-                "array.block_until_ready()  # the result of (1), just before (2)"
-            }
+        Framework::CuPy => {
+            "second_stream.wait_event(first_stream.record())  # between (1) and (2)"
         }
-    }
-
-    fn wait_on_stream(self) -> Option<&'static str> {
-        Some(match self {
-            Self::PyTorch => {
-                "second_stream.wait_stream(first_stream)  # between (1) and (2)"
-            }
-            Self::CuPy => {
-                "second_stream.wait_event(first_stream.record())  # between (1) and (2)"
-            }
-            Self::Cudarc => {
-                "second_stream.join(&first_stream)?; // between (1) and (2)"
-            }
-            Self::Cuda => {
-                "cudaEventRecord(done, first_stream); // just after (1)\ncudaStreamWaitEvent(second_stream, done); // just before (2)"
-            }
-            Self::Jax => return None,
-        })
-    }
+        Framework::Rust => "second_stream.join(&first_stream)?; // between (1) and (2)",
+        Framework::Cuda => {
+            "cudaEventRecord(done, first_stream); // just after (1)\ncudaStreamWaitEvent(second_stream, done); // just before (2)"
+        }
+        Framework::Jax => return None,
+    })
 }
 
 /// With no article.
@@ -135,7 +103,7 @@ pub fn verb(side: &Side) -> &'static str {
     }
 }
 
-pub fn of(race: &log::Race, [first, second]: [&Side; 2]) -> Advice {
+pub fn of(race: &log::Race, [first, second]: [&Side; 2], loaded: Loaded) -> Advice {
     let kind = match (&second.stream, second.writes) {
         _ if second.action == Action::Free => Kind::FreedInFlight,
         (None, _) if first.writes => Kind::EarlyRead,
@@ -179,7 +147,10 @@ pub fn of(race: &log::Race, [first, second]: [&Side; 2]) -> Advice {
         ),
         false => format!("{} has not waited for {stream} at all.", capitalised(waiter)),
     };
-    let dialect = Dialect::of(race.framework, [first, second]);
+    let has_operators = first.operator.is_some() || second.operator.is_some();
+    let has_rust_frames =
+        first.stack.iter().chain(&second.stack).any(|place| place.is_rust());
+    let framework = Framework::of(loaded, has_operators, has_rust_frames);
     let (fix, fix_code) = match kind {
         Kind::MemoryReused => {
             why += " The tensor of (1) has been dropped, and PyTorch's allocator reuses memory without waiting for other streams.";
@@ -189,17 +160,17 @@ pub fn of(race: &log::Race, [first, second]: [&Side; 2]) -> Advice {
             )
         }
         _ if second.stream.is_none() => {
-            ("Make the CPU wait for (1) before (2).", Some(dialect.wait_on_host()))
+            ("Make the CPU wait for (1) before (2).", Some(wait_on_host(framework)))
         }
-        _ if dialect == Dialect::Jax => (
+        _ if framework == Framework::Jax => (
             "JAX orders its own streams, so look at any other library that shares these arrays.",
             None,
         ),
-        Kind::OverwrittenInUse if dialect == Dialect::PyTorch => (
+        Kind::OverwrittenInUse if framework == Framework::PyTorch => (
             "Make the stream of (2) wait for (1). If (2) fills a new tensor, and the tensor of (1) was dropped, call `record_stream` on that one before dropping it instead.",
-            dialect.wait_on_stream(),
+            wait_on_stream(framework),
         ),
-        _ => ("Make the stream of (2) wait for (1).", dialect.wait_on_stream()),
+        _ => ("Make the stream of (2) wait for (1).", wait_on_stream(framework)),
     };
     let (chapter, chapter_title) = match kind {
         _ if second.stream.is_some() => ("cross-stream.html", "Races between streams"),

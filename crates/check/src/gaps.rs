@@ -1,6 +1,6 @@
 //! What the agent counted but could not follow, in words.
 
-use inflight_races::log::Tally;
+use inflight_wire::log::Tally;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -14,10 +14,13 @@ impl Gap {
     /// `None` for the work that it did follow.
     pub fn of(tally: Tally, count: u64) -> Option<Self> {
         let (id, what) = match tally {
-            Tally::Copies | Tally::Kernels | Tally::GraphLaunches => return None,
+            Tally::Copies
+            | Tally::Kernels
+            | Tally::GraphLaunches
+            | Tally::CapturedKernels => return None,
             Tally::UnwatchedCopies => (
                 "unwatched_copies",
-                "Copies with pinned bytes that could not be watched, most likely on a page that they share with other data. The CPU may have touched those unseen.",
+                "Copies with pinned bytes that could not be watched, most likely on a page that they share with other data, or that a suppressed race has opened. The CPU may have touched those unseen.",
             ),
             Tally::KernelsOnHostMemory => (
                 "kernels_on_host_memory",
@@ -68,6 +71,13 @@ impl Gap {
             }
         };
         Some(Self { id: id.into(), count, what: what.into() })
+    }
+
+    pub fn of_launcher(program: &str) -> Self {
+        let what = format!(
+            "Commands that were run through {program}. To check those, put `inflight check` inside it."
+        );
+        Self { id: format!("through_{program}"), count: 1, what }
     }
 
     pub fn of_call(name: &str, count: u64) -> Self {

@@ -6,6 +6,7 @@ mod logs;
 mod page;
 mod report;
 mod session;
+mod side;
 mod suppressions;
 mod text;
 

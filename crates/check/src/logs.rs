@@ -1,7 +1,8 @@
 //! Reads the log of each process that started CUDA.
 
 use inflight_attach::Agent;
-use inflight_races::log::{EXTENSION, Record, read_entry};
+use inflight_wire::Loaded;
+use inflight_wire::log::{EXTENSION, Record, read_entry};
 use std::path::PathBuf;
 use std::{fs, io};
 
@@ -9,7 +10,6 @@ pub struct Process {
     pub id: u32,
     /// Each with its count.
     pub records: Vec<(Record, u64)>,
-    path: PathBuf,
 }
 
 impl Process {
@@ -29,14 +29,15 @@ impl Process {
             )
         };
         records.extend(read.err().map(|error| (Record::Failure(why(error)), 0)));
-        Self { id, records, path }
+        Self { id, records }
     }
 
-    /// The number alone could be some later process's.
-    pub fn is_running(&self) -> bool {
-        let maps = fs::read(format!("/proc/{}/maps", self.id)).unwrap_or_default();
-        String::from_utf8_lossy(&maps)
-            .contains(&*self.path.file_name().unwrap_or_default().to_string_lossy())
+    pub fn loaded(&self) -> Loaded {
+        let mut all = self.records.iter().rev();
+        all.find_map(|(record, _)| {
+            if let Record::Loaded(loaded) = record { Some(*loaded) } else { None }
+        })
+        .unwrap_or_default()
     }
 }
 

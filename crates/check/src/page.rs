@@ -1,11 +1,13 @@
 //! The report as one page that needs nothing else.
 
 use crate::advice::noun;
-use crate::report::{Race, Report, Side};
+use crate::report::{Race, Report};
+use crate::side::Side;
 use crate::text;
-use inflight_races::log::Action;
+use inflight_attach::Ending;
 use inflight_report::recording::{HOST_LANE, Role, Span, Timeline};
 use inflight_report::render::{distinct, escape, html, report, svg};
+use inflight_wire::log::Action;
 
 /// Where each side's call is made, and where its work lies. Only their order means anything.
 const CALLS: [(u64, u64); 2] = [(0, 8), (40, 48)];
@@ -101,7 +103,9 @@ pub fn page(report: &Report, book: Option<&str>) -> String {
     let title = escape(&format!("In Flight check: {}", report.command.join(" ")));
     let state = match report {
         _ if !report.races.is_empty() => "attention",
-        _ if report.exit_status() == 0 && report.not_followed.is_empty() => "good",
+        _ if report.ending() == Ending::Status(0) && report.not_followed.is_empty() => {
+            "good"
+        }
         _ => "unknown",
     };
     let mut body = format!(

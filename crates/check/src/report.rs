@@ -3,12 +3,12 @@
 use crate::advice::{self, Advice};
 use crate::gaps::Gap;
 use crate::logs::Process;
+use crate::side::Side;
 use crate::suppressions::Suppressions;
-use inflight_attach::{Place, Places, demangled};
-use inflight_races::StreamName;
-use inflight_races::log::{self, Action, Record, Tally};
+use inflight_attach::{Ending, Places, without_home};
 use inflight_report::render::{distinct, grouped};
-use serde::{Serialize, Serializer};
+use inflight_wire::log::{self, Record, Tally};
+use serde::Serialize;
 use std::collections::BTreeMap;
 
 const RACE_STATUS: u8 = 3;
@@ -18,6 +18,8 @@ pub struct Report {
     pub(crate) command: Vec<String>,
     pub(crate) status: Option<i32>,
     pub(crate) signal: Option<i32>,
+    #[serde(skip)]
+    pub(crate) own_ending: Option<Ending>,
     /// Why some or all of the program was not checked.
     pub(crate) failures: Vec<String>,
     pub(crate) processes: usize,
@@ -47,75 +49,39 @@ pub struct Race {
     pub second: Side,
 }
 
-#[derive(Serialize)]
-pub struct Side {
-    #[serde(serialize_with = "action_id")]
-    pub action: Action,
-    pub writes: bool,
-    pub stream: Option<String>,
-    pub name: Option<String>,
-    pub operator: Option<String>,
-    /// The innermost frame that is the user's own, or else the innermost.
-    pub place: Option<Place>,
-    pub source: Option<String>,
-    pub is_other_thread: bool,
-    pub captured_at: Option<Place>,
-    pub stack: Vec<Place>,
-}
-
-fn action_id<S: Serializer>(action: &Action, out: S) -> Result<S::Ok, S::Error> {
-    match action {
-        Action::SystemCall => out.serialize_str("system_call"),
-        _ => out.serialize_str(&format!("{action:?}").to_lowercase()),
-    }
-}
-
-impl Side {
-    fn new(side: &log::Side, places: &mut Places) -> Self {
-        let stack = places.of(&side.stack);
-        let named = |name: &str| Some(name.to_owned()).filter(|name| !name.is_empty());
-        Self {
-            action: side.action,
-            writes: side.writes,
-            stream: side.stream.map(|stream| match stream {
-                StreamName::Default => "the default stream".into(),
-                StreamName::PerThread(number) => format!("per-thread stream {number}"),
-                StreamName::Created(number) => format!("stream {number}"),
-            }),
-            name: named(&demangled(&side.name)),
-            operator: named(&side.operator),
-            source: Place::own(&stack).and_then(|place| places.source(&place)),
-            place: Place::own(&stack),
-            is_other_thread: side.is_other_thread,
-            captured_at: side
-                .captured
-                .as_ref()
-                .and_then(|frames| Place::own(&places.of(frames))),
-            stack,
-        }
-    }
-
-    /// One line of the user's can reach several races in a library, so the library's line counts too.
-    fn identity(&self) -> impl Eq + std::hash::Hash + Clone + use<> {
-        let innermost =
-            self.stack.iter().find(|place| place.file.ends_with(".py")).cloned();
-        (self.place.clone(), innermost, self.stream.is_some())
-    }
-}
-
 impl Race {
-    fn new(race: &log::Race, count: u64, process: u32, places: &mut Places) -> Self {
+    fn new(
+        race: &log::Race,
+        count: u64,
+        process: &Process,
+        places: &mut Places,
+    ) -> Self {
         let [first, second] = race.sides.each_ref().map(|side| Side::new(side, places));
         Self {
-            advice: advice::of(race, [&first, &second]),
+            advice: advice::of(race, [&first, &second], process.loaded()),
             count,
-            processes: vec![process],
+            processes: vec![process.id],
             address: format!("{:#x}", race.address),
             bytes: Some(race.bytes).filter(|&bytes| bytes > 0),
             first,
             second,
         }
     }
+}
+
+const UNREAD: &str = "all of its kernels ran in graphs that were built or edited node by node, and those are not read";
+
+fn is_unread(process: &Process) -> bool {
+    let tally = |wanted| {
+        process
+            .records
+            .iter()
+            .find(|(record, _)| *record == Record::Tally(wanted))
+            .map_or(0, |(_, count)| *count)
+    };
+    tally(Tally::UnreadGraphs) > 0
+        && tally(Tally::UnreadGraphs) == tally(Tally::GraphLaunches)
+        && tally(Tally::Kernels) == tally(Tally::CapturedKernels)
 }
 
 impl Report {
@@ -129,17 +95,22 @@ impl Report {
             suppressions
                 .0
                 .iter()
-                .map(|pattern| Suppressed { pattern: pattern.clone(), count: 0 }),
+                .map(|pattern| Suppressed { pattern: without_home(pattern), count: 0 }),
         );
         let (mut races, mut failures) = (Vec::new(), Vec::new());
         let (mut tallies, mut calls) =
             (BTreeMap::<_, u64>::new(), BTreeMap::<_, u64>::new());
         for process in processes {
+            // For each of its races, whether that or one that supersedes it is reported.
+            let mut is_covered = Vec::new();
+            failures
+                .extend(is_unread(process).then(|| (UNREAD, process.id.to_string())));
             for (record, count) in &process.records {
                 match record {
                     Record::Failure(why) => {
-                        failures.push((why, process.id.to_string()))
+                        failures.push((&**why, process.id.to_string()))
                     }
+                    Record::Loaded(_) => {}
                     Record::Tally(tally) => {
                         *tallies.entry(*tally).or_default() += count
                     }
@@ -147,9 +118,17 @@ impl Report {
                         *calls.entry(name).or_default() += count
                     }
                     Record::Race(race) => {
+                        let later =
+                            race.superseded_by.and_then(|at| is_covered.get(at));
+                        if later == Some(&true) {
+                            is_covered.push(true);
+                            continue;
+                        }
                         // A kill can come between a race's entry and its first count.
-                        let race = Race::new(race, *count.max(&1), process.id, places);
-                        match suppressions.find([&race.first, &race.second]) {
+                        let race = Race::new(race, *count.max(&1), process, places);
+                        let pattern = suppressions.find([&race.first, &race.second]);
+                        is_covered.push(pattern.is_none());
+                        match pattern {
                             Some(pattern) => {
                                 report.suppressed[pattern].count += race.count
                             }
@@ -191,12 +170,13 @@ impl Report {
         report
     }
 
-    /// 3 for a race. Otherwise the command's own, unless that is 0 and it was not wholly checked.
-    pub fn exit_status(&self) -> u8 {
-        match self.status.or(self.signal.map(|signal| 128 + signal)).unwrap_or(1) {
-            _ if !self.races.is_empty() => RACE_STATUS,
-            0 => u8::from(!self.failures.is_empty()),
-            own => own as u8,
+    /// 3 for a race, unless Ctrl-C ended it. Otherwise the command's own, or 1 if that is success and it was not wholly checked.
+    pub fn ending(&self) -> Ending {
+        match self.own_ending.unwrap_or(Ending::Status(1)) {
+            own if self.races.is_empty() || own.is_interrupt() => {
+                own.or_failure(!self.failures.is_empty())
+            }
+            _ => Ending::Status(RACE_STATUS),
         }
     }
 

@@ -1,6 +1,6 @@
 //! A file of races that are known, and are not to fail a run.
 
-use crate::report::Side;
+use crate::side::Side;
 use inflight_report::recording::file::{decode_text, read_at_most};
 use std::path::Path;
 

@@ -1,11 +1,12 @@
 //! The report for a terminal, and the sentences that the page shares with it.
 
 use crate::advice::{capitalised, subject, verb};
-use crate::report::{Race, Report, Side, Suppressed};
+use crate::report::{Race, Report, Suppressed};
+use crate::side::Side;
 use inflight_attach::Place;
-use inflight_races::log::Action;
 use inflight_report::render::terminal::paragraph;
 use inflight_report::render::{printable, units};
+use inflight_wire::log::Action;
 
 const MOST_INNER_FRAMES: usize = 3;
 const MOST_CALLERS: usize = 3;

@@ -58,6 +58,14 @@ def download(result: Tensor, queue_next_step: Callable[[], Any], use: Step) -> N
     use(host)
 
 
+def read_late(result: Tensor, host: Tensor, other_work: Callable[[], Any], use: Step) -> None:
+    host.copy_(result, non_blocking=True)
+    arrived = torch.cuda.current_stream().record_event()
+    other_work()
+    arrived.synchronize()  # the download has filled `host`
+    use(host)
+
+
 def mask(y: Tensor, keep: Tensor, use: Step) -> None:
     mean = torch.where(keep, y, 0).sum() / keep.sum()  # was y[keep].mean()
     use(mean)

@@ -124,7 +124,7 @@ fn is_within(work: &Work, bytes: u64) -> bool {
     work.bytes.is_some_and(|own| own <= bytes)
 }
 
-fn is_scalar(work: &Work) -> bool {
+pub fn is_scalar(work: &Work) -> bool {
     matches!(work.kind, Kind::Copy(Direction::Download, _)) && is_within(work, SCALAR)
 }
 

@@ -1,6 +1,7 @@
 //! What each of the profiler's events is, in its old and new spellings, and in ROCm's.
 
 use super::trace::*;
+use inflight_wire::{CallKind, Place};
 use serde::Deserialize;
 use serde_json::Value;
 use std::borrow::Cow;
@@ -70,6 +71,24 @@ pub struct Collector {
     sizes_of_calls: HashMap<u64, u64>,
     /// The correlation of each kernel's first launch, by its name.
     first_launches: HashMap<String, u64>,
+    /// From the first event to the last, of each file so far and of the one being read.
+    windows: Vec<Interval>,
+    window: Option<Interval>,
+}
+
+/// Some tools write every number with a point, or as text.
+pub fn whole_number(value: &Value) -> Option<u64> {
+    value.as_u64().or_else(|| Some(number(value)? as u64))
+}
+
+/// A frame's file, without the folders that say whose machine it is.
+fn without_folders(frame: &str) -> &str {
+    let Some((file, _)) = frame.split_once("): ").filter(|_| frame.starts_with('/'))
+    else {
+        return frame;
+    };
+    let installed = file.rfind("-packages/").map(|at| at + "-packages".len());
+    &frame[installed.or(file.rfind('/')).map_or(0, |slash| slash + 1)..]
 }
 
 fn number(value: &Value) -> Option<f64> {
@@ -87,9 +106,50 @@ impl Collector {
         }
     }
 
+    pub fn end_window(&mut self) {
+        self.windows.extend(self.window.take());
+    }
+
+    fn widen_window(&mut self, time: Interval) {
+        let window = self.window.get_or_insert(time);
+        *window = Interval {
+            start: window.start.min(time.start),
+            end: window.end.max(time.end),
+        };
+    }
+
+    /// Among several windows, one that marks no steps is itself a step.
+    fn join_windows(&mut self) {
+        let windows = std::mem::take(&mut self.windows);
+        let origin = self.origin.unwrap_or(0.0);
+        self.trace.source.time =
+            windows.first().zip(windows.last()).map(|(first, last)| Interval {
+                start: first.start + origin,
+                end: last.end + origin,
+            });
+        self.trace.gaps.extend(
+            windows
+                .windows(2)
+                .map(|pair| Interval { start: pair[0].end, end: pair[1].start }),
+        );
+        if windows.len() > 1 && !self.trace.marks_steps() {
+            let (name, thread) =
+                (self.number("ProfilerStep#"), self.threads.len() as u32);
+            self.trace.scopes.extend(windows.into_iter().map(|time| Scope {
+                time,
+                thread,
+                name,
+                activity: Activity::Step,
+                call: None,
+            }));
+        }
+    }
+
     fn keep(&mut self, event: &mut Event, time: Interval) {
         let arguments = event.args.take().unwrap_or_default();
-        let correlation = arguments.correlation.as_u64();
+        // Each window may count from the start again.
+        let correlation = whole_number(&arguments.correlation)
+            .map(|id| id.wrapping_add((self.windows.len() as u64) << 48));
         if event.cat.bytes().any(|byte| byte.is_ascii_uppercase()) {
             event.cat.to_mut().make_ascii_lowercase();
         }
@@ -105,6 +165,7 @@ impl Collector {
                     None => _ = self.first_launches.insert(event.name.to_string(), id),
                 }
             }
+            self.widen_window(time);
             return self.trace.work.push(Work {
                 time,
                 device: either(&arguments.device, &event.pid),
@@ -122,7 +183,12 @@ impl Collector {
             "operator" | "cpu_op" | "user_annotation" => 0,
             _ => return,
         };
-        let activity = activity_of(event, is_call, time.len());
+        self.widen_window(time);
+        let call = is_call.then(|| CallKind::of(&event.name)).flatten();
+        let activity = match is_call {
+            true => call.and_then(|kind| activity_of_call(kind, time.len())),
+            false => activity_of(event, time.len()),
+        };
         let size =
             number(&arguments.bytes).or(number(&arguments.size)).filter(|_| is_call);
         self.sizes_of_calls.extend(correlation.zip(size.map(|bytes| bytes as u64)));
@@ -132,26 +198,37 @@ impl Collector {
         let thread = match &self.last_thread {
             Some((last, thread)) if *last == id => *thread,
             _ => {
+                self.trace.source.process.get_or_insert_with(|| id[0].to_string());
                 let count = self.threads.len() as u32;
                 let thread = *self.threads.entry(id.clone()).or_insert(count);
                 self.last_thread.insert((id, thread)).1
             }
         };
         self.trace.events.entry(thread).or_default()[tally] += 1;
-        if activity.is_none() && (!is_call || is_trivial(&event.name)) {
+        if activity.is_none()
+            && !call.is_some_and(|kind| kind.queues_work() || kind.is_wait())
+        {
             return;
         }
-        let excess = event.name.len().saturating_sub(LONGEST_NAME);
-        let name = self.number(&event.name[event.name.ceil_char_boundary(excess)..]);
+        let name = without_folders(&event.name);
+        let name = self.number(
+            &name[name.ceil_char_boundary(name.len().saturating_sub(LONGEST_NAME))..],
+        );
         if let Value::String(line) = &arguments.line {
             let name = self.number(&line[..line.floor_char_boundary(4 * LONGEST_NAME)]);
             self.trace.lines.push(Line { time: time.start, name });
         }
         match activity {
             Some(activity) => {
-                self.trace.scopes.push(Scope { time, thread, name, activity })
+                self.trace.scopes.push(Scope { time, thread, name, activity, call })
             }
-            None => self.trace.calls.push(Call { time, thread, name, correlation }),
+            None => self.trace.calls.extend(call.map(|kind| Call {
+                time,
+                thread,
+                name,
+                kind,
+                correlation,
+            })),
         }
     }
 
@@ -163,7 +240,8 @@ impl Collector {
             .unwrap_or_else(|| *self.names.entry(name.into()).or_insert(count))
     }
 
-    pub fn finish(self) -> Trace {
+    pub fn finish(mut self) -> Trace {
+        self.join_windows();
         let mut trace = self.trace;
         trace.names = vec![String::new(); self.names.len()];
         self.names
@@ -182,28 +260,7 @@ impl Collector {
         trace.lines.sort_by(|a, b| a.time.total_cmp(&b.time));
         trace.calls.sort_by(|a, b| a.time.start.total_cmp(&b.time.start));
         trace.scopes.sort_by(|a, b| a.time.start.total_cmp(&b.time.start));
-        correct_framework(&mut trace);
         trace
-    }
-}
-
-/// The recorder says PyTorch of any program that loads a library from below a folder named
-/// `torch`, as a native one does if it takes CUDA from such an environment.
-fn correct_framework(trace: &mut Trace) {
-    let Some(Recorder { framework: said @ Framework::PyTorch, .. }) =
-        &mut trace.recorder
-    else {
-        return;
-    };
-    let has = |text| {
-        trace.lines.iter().any(|line| trace.names[line.name as usize].contains(text))
-    };
-    let may_be_pytorch = trace.lines.is_empty()
-        || has(".py:")
-        || has("<module>")
-        || trace.scopes.iter().any(|scope| scope.activity == Activity::Operator);
-    if !may_be_pytorch {
-        *said = if has(".rs:") { Framework::Rust } else { Framework::Cuda };
     }
 }
 
@@ -214,18 +271,19 @@ fn add_loading(trace: &mut Trace, firsts: HashSet<u64>) {
         trace.work.iter().filter_map(|work| Some((work.correlation?, work.time.start)));
     let starts: HashMap<u64, f64> =
         starts.filter(|(id, _)| firsts.contains(id)).collect();
-    for Call { time, thread, name, correlation } in &mut trace.calls {
+    for Call { time, thread, name, kind, correlation } in &mut trace.calls {
         let Some(&start) = correlation.and_then(|id| starts.get(&id)) else { continue };
         let loading = Interval { end: time.end.min(start) - LAUNCH, ..*time };
         if loading.len() >= 2.0 * LONG
             && start - time.end < LONG
-            && !trace.names[*name as usize].contains("Graph")
+            && *kind != CallKind::GraphLaunch
         {
             trace.scopes.push(Scope {
                 time: loading,
                 thread: *thread,
                 name: *name,
                 activity: Activity::Starting,
+                call: None,
             });
             time.start = loading.end;
         }
@@ -263,47 +321,22 @@ fn kind_of(Event { cat, name, .. }: &Event, arguments: &Arguments) -> Option<Kin
     })
 }
 
-fn activity_of(
-    Event { cat, name, .. }: &Event,
-    is_call: bool,
-    length: f64,
-) -> Option<Activity> {
+fn activity_of_call(kind: CallKind, length: f64) -> Option<Activity> {
+    use CallKind::{Allocate, Free, LoadCode};
+    match kind {
+        // A pool's call is slow only when it goes to the system for memory.
+        Allocate(Place::Pool) => (length >= SLOW_POOL).then_some(Activity::Allocating),
+        Allocate(Place::Pinned) | Free(Place::Pinned) => Some(Activity::Pinning),
+        Allocate(Place::Device) | Free(Place::Device) => Some(Activity::Allocating),
+        LoadCode => Some(Activity::Starting),
+        _ => None,
+    }
+}
+
+fn activity_of(Event { cat, name, .. }: &Event, length: f64) -> Option<Activity> {
     let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
     let is_long = length >= LONG;
     Some(match &**cat {
-        _ if is_call => match () {
-            _ if name.contains("Launch") => return None,
-            // A pool's call is slow only when it goes to the system for memory.
-            _ if name.contains("Async") => (length >= SLOW_POOL
-                && has(&["Alloc", "Malloc"]))
-            .then_some(Activity::Allocating)?,
-            _ if has(&[
-                "HostAlloc",
-                "allocHost",
-                "AllocHost",
-                "HostMalloc",
-                "HostRegister",
-                "FreeHost",
-                "HostUnregister",
-            ]) =>
-            {
-                Activity::Pinning
-            }
-            _ if has(&[
-                "Malloc",
-                "Free",
-                "MemAlloc",
-                "MemCreate",
-                "MemMap",
-                "MemUnmap",
-                "MemRelease",
-                "MemSetAccess",
-            ]) =>
-            {
-                Activity::Allocating
-            }
-            _ => has(&["ModuleLoad", "LibraryLoad"]).then_some(Activity::Starting)?,
-        },
         "python_function" if is_long && has(&STARTING) => Activity::Starting,
         "python_function" if is_long && has(&["profiler/profiler.py"]) => {
             Activity::Profiling
@@ -345,11 +378,4 @@ fn is_outside_pytorch(frame: &str) -> bool {
     !path.starts_with("<built-in")
         && !libraries.iter().any(|library| path.starts_with(library))
         && frame.contains("): ")
-}
-
-/// Most of a trace's calls, which neither queue work nor wait for it.
-fn is_trivial(call: &str) -> bool {
-    !["Launch", "Memcpy", "Memset", "Synchronize"]
-        .iter()
-        .any(|word| call.contains(word))
 }

@@ -3,6 +3,7 @@
 mod causes;
 mod events;
 mod evidence;
+mod guards;
 mod limits;
 mod pauses;
 mod picture;
@@ -17,17 +18,20 @@ mod window;
 
 pub use limits::{MOST_BYTES, TOO_LARGE};
 pub use picture::CULPRIT_LANE;
-pub use read::{FROM_NSIGHT, is_too_large};
+pub use read::{FROM_NSIGHT, NOT_A_TRACE, Windows, is_too_large};
+pub use trace::Source;
 
 use causes::{CAUSES, Suspect};
 use evidence::{Copies, Evidence};
 use inflight_report::recording::Recording;
+use inflight_wire::Framework;
 use program::Program;
+use remedies::Remedy;
 use replay::{Change, Host};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::io::BufRead;
-use trace::{Activity, Framework, Kind, Recorder, Trace};
+use trace::{Activity, Kind, Recorder, Trace};
 
 /// The shares of a step that a finding must save to be the cause, and to be listed.
 const WORTH_FIXING: f64 = 0.05;
@@ -39,6 +43,8 @@ const BEFORE_A_GRAPH: f64 = 0.08;
 const FEW_WAITS: usize = 4;
 const NEARLY: f64 = 0.85;
 const NO_CAUSE: &str = "none";
+pub const NO_GPU_WORK: &str = "it has no GPU activity. Record it with torch.profiler.profile(activities=\
+    [ProfilerActivity.CPU, ProfilerActivity.CUDA]), over steps that use the GPU";
 
 /// Of one GPU. `docs/diagnose.md` describes each field.
 #[derive(Serialize)]
@@ -66,6 +72,10 @@ pub struct Diagnosis {
     pub figures: Recording,
     #[serde(skip)]
     zoomed: [Recording; 2],
+    #[serde(skip)]
+    pub source: Source,
+    #[serde(skip)]
+    windows: usize,
     /// What the trace was recorded without.
     #[serde(skip)]
     lacks: Option<&'static str>,
@@ -93,8 +103,8 @@ pub struct Finding {
     pub untraced_step_us: f64,
     pub title: &'static str,
     pub evidence: Evidence,
-    pub remedy: &'static str,
-    pub code: Option<String>,
+    #[serde(flatten)]
+    pub remedy: Remedy,
     pub chapter: &'static str,
     /// The place of an earlier finding that has all of this one's copies.
     #[serde(skip)]
@@ -111,7 +121,15 @@ impl Diagnosis {
 /// Of the GPU that ran kernels for longest, with the others inside it. An error completes
 /// the sentence "cannot diagnose FILE: ".
 pub fn diagnose(mut file: impl BufRead) -> Result<Diagnosis, String> {
-    of_trace(read::read(&mut file)?)
+    let mut windows = Windows::default();
+    windows.read(&mut file)?;
+    windows.diagnose()
+}
+
+impl Windows {
+    pub fn diagnose(self) -> Result<Diagnosis, String> {
+        of_trace(self.0.finish())
+    }
 }
 
 fn of_trace(trace: Trace) -> Result<Diagnosis, String> {
@@ -123,10 +141,7 @@ fn of_trace(trace: Trace) -> Result<Diagnosis, String> {
         Vec::from_iter(devices.into_iter().map(|device| of_device(&trace, device)));
     all.sort_by(|a, b| b.kernel_us.total_cmp(&a.kernel_us));
     let mut all = all.into_iter();
-    let busiest = all.next().ok_or(
-        "it has no GPU activity. Record it with torch.profiler.profile(activities=\
-         [ProfilerActivity.CPU, ProfilerActivity.CUDA]), over steps that use the GPU",
-    )?;
+    let busiest = all.next().ok_or(NO_GPU_WORK)?;
     Ok(Diagnosis { other_devices: all.collect(), ..busiest })
 }
 
@@ -206,6 +221,7 @@ fn of_device(trace: &Trace, device: u32) -> Diagnosis {
     let saved = found.first().map_or(0.0, |first| first.0).max(saving(&together));
 
     let step = steps::shares(program, windows, saved);
+    let waits = if found.is_empty() { Vec::new() } else { guards::waits(program) };
     let profiler = Recorder::default();
     let recorder = trace.recorder.as_ref().unwrap_or(&profiler);
     let kernels = program.running(&|work| work.kind == Kind::Kernel);
@@ -232,21 +248,21 @@ fn of_device(trace: &Trace, device: u32) -> Diagnosis {
         step,
         fixed_step_us: step_us - saved,
         skipped_events: trace.skipped,
-        dropped_records: recorder.dropped,
+        dropped_records: recorder.dropped as u64,
         copies: evidence::totals(program.jobs.iter().map(|job| job.work)),
         findings: Vec::from_iter(found.iter().enumerate().map(
             |(place, (saves_us, cause, change))| {
                 let evidence = Evidence::of(program, change);
-                let remedy = remedies::of(cause.suspect, &evidence, recorder.framework);
+                let remedy =
+                    Remedy::of(program, &waits, cause.suspect, change, &evidence);
                 Finding {
                     id: cause.id,
                     saves_us: *saves_us,
                     untraced_step_us: untraced(change),
                     title: cause.title,
-                    remedy: remedy.words,
-                    code: remedy.code,
+                    remedy,
                     evidence,
-                    chapter: match recorder.framework {
+                    chapter: match trace.framework() {
                         Framework::PyTorch => cause.chapter,
                         _ => cause.chapter.trim_end_matches("#in-pytorch"),
                     },
@@ -257,6 +273,8 @@ fn of_device(trace: &Trace, device: u32) -> Diagnosis {
             },
         )),
         other_devices: Vec::new(),
+        source: trace.source.clone(),
+        windows: trace.gaps.len() + 1,
         lacks: lacks(trace),
     }
 }

@@ -51,6 +51,7 @@ pub fn find<'a>(
     else {
         return Vec::new();
     };
+    known.extend(trace.gaps.iter().map(|&gap| (gap, true, thread)));
     known.push((Interval { start: last.end, end: last.end }, true, thread));
     known.sort_by(|a, b| a.0.start.total_cmp(&b.0.start));
 

@@ -2,6 +2,7 @@
 
 use super::evidence::{Copies, Things, rate};
 use super::picture::ZOOM;
+use super::trace::function;
 use super::{CULPRIT_LANE, Diagnosis, Finding, NO_CAUSE, Shares, WORTH_FIXING};
 use inflight_report::recording::Recording;
 use inflight_report::render::side::Side;
@@ -17,16 +18,6 @@ const CAVEAT: &str = "Savings are predictions, from replaying the trace without 
 
 fn time(us: f64) -> String {
     units::time(us * 1e3)
-}
-
-/// A frame reads `train.py(12): step`, and its number is not that of the call.
-fn function(frame: &str) -> String {
-    let parts = frame
-        .split_once("): ")
-        .and_then(|(place, name)| Some((place.rsplit_once('(')?, name)));
-    parts.map_or(frame.into(), |((file, line), name)| {
-        format!("{name}(), which starts at line {line} of {file}")
-    })
 }
 
 fn paragraph(text: &str, indent: &str) -> String {
@@ -95,6 +86,12 @@ impl Diagnosis {
         if self.fixed_step_us < 0.95 * after_the_first {
             verdict += &format!(
                 " All the fixes together would take the traced step to about {fixed}."
+            );
+        }
+        if self.windows > 1 {
+            verdict += &format!(
+                " The steps are from {} windows of one process.",
+                self.windows
             );
         }
         if self.worst_step_us > 1.25 * self.step_us {
@@ -240,9 +237,9 @@ impl Diagnosis {
 }
 
 /// Each file's name and diagnosis, the slowest first. It is empty for one alone.
-pub fn ranks(all: &[(String, Diagnosis)]) -> String {
+pub fn comparison(all: &[(String, &Diagnosis)]) -> String {
     let [(slowest, _), _, ..] = all else { return String::new() };
-    let row = |(name, one): &(String, Diagnosis)| {
+    let row = |(name, one): &(String, &Diagnosis)| {
         vec![
             printable(name),
             time(one.step_us),
@@ -277,15 +274,17 @@ pub fn text(diagnosis: &Diagnosis, book: Option<&str>) -> String {
         for (rank, finding) in (1..).zip(&one.findings) {
             text += &format!("{}\n", one.headline(rank, finding));
             text += &paragraph(&one.evidence(finding), "   ");
-            text += &paragraph(finding.remedy, "   ");
+            let (words, before_command) = finding.remedy.paragraphs();
+            text.extend(words.into_iter().map(|words| paragraph(words, "   ")));
+            let as_code = |line: &str| {
+                format!("       {}", printable(line)).trim_end().to_owned() + "\n"
+            };
             text.extend(
-                finding
-                    .code
-                    .iter()
-                    .flat_map(|code| code.lines())
-                    .map(|line| format!("       {line}").trim_end().to_owned() + "\n"),
+                finding.remedy.code.iter().flat_map(|code| code.lines()).map(as_code),
             );
             text.extend(book.map(|book| format!("   {book}{}\n", finding.chapter)));
+            text.extend(before_command.map(|words| paragraph(words, "   ")));
+            text.extend(finding.remedy.confirm.as_deref().map(as_code));
             text += "\n";
         }
         text.extend(
@@ -301,7 +300,7 @@ pub fn page(diagnosis: &Diagnosis, file: &str, book: Option<&str>) -> String {
 }
 
 fn charts(recording: &Recording) -> String {
-    let sides = [Side { name: "", recording, edited: false }];
+    let sides = [Side::alone("", recording)];
     String::from_iter(recording.figures.iter().map(|figure| {
         let [wide, narrow] = [svg::Width::Wide, svg::Width::Narrow]
             .map(|width| svg::inline(&sides, figure, width));
@@ -340,14 +339,18 @@ pub fn sections(diagnosis: &Diagnosis, book: Option<&str>) -> String {
             );
         }
         for (rank, finding) in (1..).zip(&one.findings) {
+            let (words, before_command) = finding.remedy.paragraphs();
+            let paragraph = |words| format!("<p>{}</p>", html::prose(words));
             body += &format!(
-                "<h3>{}</h3><p>{}</p><p>{}{}</p>{}",
+                "<h3>{}</h3><p>{}{}</p>",
                 escape(&one.headline(rank, finding)),
                 html::prose(&one.evidence(finding)),
-                html::prose(finding.remedy),
                 html::book_link(book, finding.chapter, "Read why"),
-                finding.code.as_deref().map_or(String::new(), html::preformatted),
             );
+            body.extend(words.into_iter().map(paragraph));
+            body.extend(finding.remedy.code.as_deref().map(html::preformatted));
+            body.extend(before_command.map(paragraph));
+            body.extend(finding.remedy.confirm.as_deref().map(html::preformatted));
         }
         body.extend((!one.copies.is_empty()).then(|| html::table(&one.copies())));
     }

@@ -3,10 +3,11 @@
 
 use super::pauses::{self, Pause};
 use super::trace::*;
+use inflight_wire::{CallKind, Scope as Awaited};
 use std::collections::{HashMap, HashSet};
 
 /// The host's and the GPU's clocks may be so far apart.
-const SKEW: f64 = 10.0;
+pub const SKEW: f64 = 10.0;
 /// What begins within so long of another thing's end was waiting for it, or belongs to it.
 pub const PROMPT: f64 = 50.0;
 /// A launch that takes so long, for work that is still queued so long after, met a full queue.
@@ -202,7 +203,7 @@ impl<'a> Program<'a> {
         for call in
             self.trace.calls.iter().filter(|call| threads.contains(&call.thread))
         {
-            let (name, time) = (self.trace.name(call.name), call.time);
+            let Call { kind, time, .. } = *call;
             let copied: Option<(usize, f64)> = last_copy.remove(&call.thread);
             let moment = match call.correlation.and_then(|id| queued_by.get(&id)) {
                 Some(&index) => {
@@ -212,7 +213,7 @@ impl<'a> Program<'a> {
                         last_copy.insert(call.thread, (index, time.end));
                     }
                     if work.crosses_the_link()
-                        && !(is_pinned && name.contains("Async"))
+                        && !(is_pinned && kind == CallKind::Copy { is_async: true })
                         && time.end + SKEW > work.time.start
                     {
                         waits.push((queued, Moment::Wait(call, Some(index))));
@@ -221,20 +222,31 @@ impl<'a> Program<'a> {
                     (time.len().min(work.time.start - time.end) > FULL_QUEUE)
                         .then_some(Moment::QueueFull(call))
                 }
-                None if !name.contains("Synchronize") => None,
-                None if name.contains("Device") || name.contains("Ctx") => {
-                    Some(Moment::Wait(call, None))
+                None if !kind.is_wait() => None,
+                None if kind == CallKind::Wait(Awaited::Device) => {
+                    // If a download is the last thing that it waits for, it is that download's wait.
+                    let last = self.last_ended(by_end, time.end + SKEW, time.start);
+                    let is_for = |&job: &usize| {
+                        self.end(job) > time.start
+                            && matches!(
+                                self.jobs[job].work.kind,
+                                Kind::Copy(Direction::Download, Memory::Pinned)
+                            )
+                    };
+                    Some(Moment::Wait(call, last.filter(is_for)))
                 }
                 None => {
                     // PyTorch follows each blocking copy with a wait for its stream.
                     let own = copied.filter(|(_, end)| {
-                        name.contains("Stream") && time.start - end < PROMPT
+                        kind == CallKind::Wait(Awaited::Stream)
+                            && time.start - end < PROMPT
                     });
                     // An event that had fired may have been any earlier one.
                     let other = || {
                         self.last_ended(by_end, time.end + SKEW, time.start).filter(
                             |&job| {
-                                name.contains("Stream") || self.end(job) > time.start
+                                kind == CallKind::Wait(Awaited::Stream)
+                                    || self.end(job) > time.start
                             },
                         )
                     };
@@ -269,6 +281,6 @@ impl<'a> Program<'a> {
         // A wait for a copy belongs to the copy, and one for a download is needed.
         let is_for_a_copy =
             job.is_some_and(|job| self.jobs[job].work.crosses_the_link());
-        self.trace.name(call.name).contains("Synchronize") && !is_for_a_copy
+        call.kind.is_wait() && !is_for_a_copy
     }
 }

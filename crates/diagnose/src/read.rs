@@ -1,14 +1,14 @@
 //! Reads the JSON of `torch.profiler`, an event at a time, or says why it cannot.
 
-use super::events::Collector;
+use super::events::{Collector, whole_number};
 use super::limits::{MOST_BYTES, MOST_EVENTS};
-use super::trace::Trace;
 use super::window::{CUT_SHORT, Window};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use ruzstd::decoding::StreamingDecoder;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 use std::io::{self, BufRead, Read, Seek};
 
 const GZIP: &[u8] = b"\x1f\x8b";
@@ -18,13 +18,16 @@ pub const FROM_NSIGHT: &str = "it is a report of Nsight Systems, or a database. 
     `inflight diagnose -- COMMAND`";
 const FROM_JAX: &str = "it is a trace of JAX's or TensorFlow's profiler, and only those of torch.profiler \
     are read. Record the program with `inflight diagnose -- COMMAND`, or open this in XProf";
+pub const NOT_A_TRACE: &str =
+    "it is not a trace of torch.profiler, having no traceEvents";
 const EVENTS: &str = "traceEvents";
 /// What follows the last event is no longer than this.
 const TRAILER: u64 = 4096;
 
 #[derive(Deserialize)]
 struct Gpu {
-    id: Option<u32>,
+    #[serde(default)]
+    id: Value,
     name: Option<String>,
 }
 
@@ -63,22 +66,32 @@ pub fn is_too_large(file: &mut (impl BufRead + Seek), length: u64) -> bool {
             && count(MOST_BYTES + 1).0 > MOST_BYTES
 }
 
-// Not generic, or the parser would be compiled in each caller, at its `opt-level`.
-pub fn read(file: &mut dyn BufRead) -> Result<Trace, String> {
-    let bytes = unpacked(file)?;
-    let text = DecodeReaderBytesBuilder::new()
-        .encoding(Some(encoding_rs::UTF_8))
-        .bom_override(true)
-        .strip_bom(true)
-        .build(bytes);
-    let (mut json, mut collector) = (Window::new(text), Collector::default());
-    match json.peek()? {
-        // In the oldest files, the list is all that there is.
-        Some(b'[') => events(&mut json, &mut collector)?,
-        Some(b'{') => fields(&mut json, &mut collector)?,
-        _ => return Err("it is not JSON. If it is an archive, unpack it first".into()),
+/// The files of one process, read in the order in which they were recorded.
+#[derive(Default)]
+pub struct Windows(pub(crate) Collector);
+
+impl Windows {
+    // Not generic, or the parser would be compiled in each caller, at its `opt-level`.
+    pub fn read(&mut self, file: &mut dyn BufRead) -> Result<(), String> {
+        let text = DecodeReaderBytesBuilder::new()
+            .encoding(Some(encoding_rs::UTF_8))
+            .bom_override(true)
+            .strip_bom(true)
+            .build(unpacked(file)?);
+        let mut json = Window::new(text);
+        match json.peek()? {
+            // In the oldest files, the list is all that there is.
+            Some(b'[') => events(&mut json, &mut self.0)?,
+            Some(b'{') => fields(&mut json, &mut self.0)?,
+            _ => {
+                return Err(
+                    "it is not JSON. If it is an archive, unpack it first".into()
+                );
+            }
+        }
+        self.0.end_window();
+        Ok(())
     }
-    Ok(collector.finish())
 }
 
 fn fields(
@@ -100,10 +113,16 @@ fn fields(
             Ok("deviceProperties") => {
                 let gpus = json.parse::<Vec<Gpu>>()?;
                 let named = |gpus: Vec<Gpu>| {
-                    gpus.into_iter().filter_map(|Gpu { id, name }| id.zip(name))
+                    gpus.into_iter().filter_map(|Gpu { id, name }| {
+                        whole_number(&id).map(|id| id as u32).zip(name)
+                    })
                 };
                 gpus.map(|gpus| collector.trace.gpus.extend(named(gpus))).is_ok()
             }
+            Ok("distributedInfo") => json
+                .parse::<Value>()?
+                .map(|about| collector.trace.source.rank = whole_number(&about["rank"]))
+                .is_ok(),
             Ok("inflight") => json
                 .parse()?
                 .map(|about| collector.trace.recorder = Some(about))
@@ -119,8 +138,7 @@ fn fields(
             break;
         }
     }
-    let other = "it is not a trace of torch.profiler, having no traceEvents";
-    has_events.then_some(()).ok_or(other.into())
+    has_events.then_some(()).ok_or(NOT_A_TRACE.into())
 }
 
 /// Kineto leaves quotes, backslashes and line breaks in names unescaped, and some values out. Such

@@ -5,7 +5,8 @@
 
 use super::pauses::LONGEST_PAUSE;
 use super::program::{Job, Moment, PROMPT, Program};
-use super::trace::{Activity, Framework, Interval, Kind, Scope};
+use super::trace::{Activity, Interval, Kind, Scope};
+use inflight_wire::{CallKind, Framework, Place};
 use std::collections::HashMap;
 
 /// From one kernel to the next on a stream that has both queued.
@@ -44,7 +45,7 @@ impl Host {
         // Any more are in some long loop of Python's, and not between launches.
         counts[1] = counts[1].min(10.0 * counts[0]);
         let each =
-            match program.trace.recorder.as_ref().map(|recorder| recorder.framework) {
+            match program.trace.recorder.as_ref().map(|_| program.trace.framework()) {
                 None => PROFILING,
                 Some(Framework::PyTorch) => [0.0, 0.0, RECORDING_PYTORCH],
                 Some(_) => [0.0, 0.0, RECORDING],
@@ -218,9 +219,8 @@ fn run(program: &Program, change: &Change, host: Host) -> (Vec<Interval>, f64) {
         Host::Traced => 0.0,
     };
     let is_pools = |scope: &Scope| {
-        scope.activity == Activity::Allocating
+        scope.call == Some(CallKind::Allocate(Place::Pool))
             && program.is_steady(scope.time.start)
-            && program.trace.name(scope.name).contains("Async")
     };
     let keeps_pool = change.activities.contains(&Activity::Allocating)
         && program.trace.scopes.iter().any(is_pools);

@@ -3,6 +3,7 @@
 use super::Shares;
 use super::program::{Job, Program};
 use super::trace::{Activity, Direction, Interval, Kind, Work};
+use inflight_wire::CallKind;
 
 /// A leading step is start-up if it is so many times as long as any steady one, for a reason of start-up's.
 const OUTLIER: f64 = 1.5;
@@ -106,7 +107,7 @@ pub fn shares(program: &Program, steps: &[Interval], saved: f64) -> Shares {
         let is_in_launch = job.call.is_some_and(|call| {
             call.time.start <= gap.start
                 && gap.start < call.time.end.min(gap.end)
-                && program.trace.name(call.name).contains("GraphLaunch")
+                && call.kind == CallKind::GraphLaunch
         });
         if (0.0..TURNAROUND).contains(&gap.len()) || is_in_launch {
             turnarounds.push(gap);

@@ -1,5 +1,6 @@
 //! The little of a profiler's trace that a diagnosis needs. Times are in microseconds.
 
+use inflight_wire::{CallKind, Framework};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -18,30 +19,59 @@ pub struct Trace {
     /// `None` if `torch.profiler` wrote it, and then it has no lines.
     pub recorder: Option<Recorder>,
     pub lines: Vec<Line>,
+    /// Between windows that were read together, nothing was recorded.
+    pub gaps: Vec<Interval>,
+    pub source: Source,
+}
+
+/// Whose trace it is, and of when.
+#[derive(Clone, Default)]
+pub struct Source {
+    pub process: Option<String>,
+    pub rank: Option<u64>,
+    /// On the profiler's own clock.
+    pub time: Option<Interval>,
+}
+
+impl Source {
+    /// Whether this is a later window of the same process. Ranks run at the same time.
+    pub fn continues(&self, earlier: &Self) -> bool {
+        let is_later = self
+            .time
+            .zip(earlier.time)
+            .is_some_and(|(own, earlier)| own.start >= earlier.end);
+        is_later
+            && self.process.is_some()
+            && (&self.process, self.rank) == (&earlier.process, earlier.rank)
+    }
+
+    pub fn start(&self) -> f64 {
+        self.time.map_or(0.0, |time| time.start)
+    }
+}
+
+/// A frame reads `train.py(12): step`, and its number is not that of the call.
+pub fn function(frame: &str) -> String {
+    let parts = frame
+        .split_once("): ")
+        .and_then(|(place, name)| Some((place.rsplit_once('(')?, name)));
+    parts.map_or(frame.into(), |((file, line), name)| {
+        format!("{name}(), which starts at line {line} of {file}")
+    })
 }
 
 /// What `inflight diagnose -- COMMAND` says of its recording.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Recorder {
-    pub framework: Framework,
+    framework: String,
     /// The time before the first step, and that after the last.
     pub start_up_us: f64,
     pub after_us: f64,
-    pub dropped: u64,
+    pub dropped: f64,
     pub is_full: bool,
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Framework {
-    #[default]
-    PyTorch,
-    CuPy,
-    Jax,
-    Rust,
-    #[serde(other)]
-    Cuda,
+    /// The program and its script, for a shell, with dots for the other arguments.
+    pub command: Option<String>,
 }
 
 /// Where the program was, when a call or a scope began.
@@ -99,6 +129,7 @@ pub struct Call {
     pub time: Interval,
     pub thread: u32,
     pub name: u32,
+    pub kind: CallKind,
     pub correlation: Option<u64>,
 }
 
@@ -108,6 +139,8 @@ pub struct Scope {
     pub thread: u32,
     pub name: u32,
     pub activity: Activity,
+    /// If it is one call, as allocating is.
+    pub call: Option<CallKind>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -141,7 +174,7 @@ impl Trace {
     }
 
     /// Of the call or scope that began at this time, or that began a step which did.
-    fn line_at(&self, time: f64) -> Option<u32> {
+    pub fn line_at(&self, time: f64) -> Option<u32> {
         let next = self.lines.get(self.lines.partition_point(|line| line.time < time));
         next.filter(|line| line.time < time + 0.1).map(|line| line.name)
     }
@@ -154,6 +187,12 @@ impl Trace {
             *totals.entry(line).or_insert(0.0) += us;
         }
         Some(totals.into_iter().max_by(|a, b| f64::total_cmp(&a.1, &b.1))?.0)
+    }
+
+    pub fn framework(&self) -> Framework {
+        self.recorder
+            .as_ref()
+            .map_or(Framework::PyTorch, |one| Framework::from_id(&one.framework))
     }
 
     pub fn marks_steps(&self) -> bool {

@@ -5,8 +5,8 @@ use crate::steps;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use inflight_attach::{Place, Places, demangled};
-use inflight_races::log::Framework;
-use inflight_races::log::trace::{HostKind, WorkKind};
+use inflight_wire::CallKind;
+use inflight_wire::events::{HostKind, WorkKind};
 use serde::Serialize;
 use serde_json::json;
 use std::collections::{BTreeSet, HashMap};
@@ -82,7 +82,7 @@ fn category_and_name(kind: WorkKind) -> (&'static str, Option<&'static str>) {
 
 impl Process {
     /// Compressed with gzip.
-    pub fn write(&self, file: impl Write) -> io::Result<()> {
+    pub fn write(&self, file: impl Write, command: &str) -> io::Result<()> {
         let (mut places, mut is_rust) = (Places::default(), false);
         let lines: HashMap<u64, String> =
             HashMap::from_iter(self.stacks.iter().filter_map(|(id, frames)| {
@@ -90,13 +90,7 @@ impl Process {
                 is_rust |= stack.iter().any(Place::is_rust);
                 Some((*id, line(&stack, &mut places)?))
             }));
-        let framework = match self.framework.unwrap_or(Framework::Native) {
-            Framework::PyTorch => "pytorch",
-            Framework::CuPy => "cupy",
-            Framework::Jax => "jax",
-            Framework::Native if is_rust => "rust",
-            Framework::Native => "cuda",
-        };
+        let framework = self.framework(is_rust).id();
         let firsts = self
             .host
             .first()
@@ -120,7 +114,7 @@ impl Process {
         let after = left_out(steps.last().map(|&last| end.saturating_sub(last)));
 
         let mut out = BufWriter::new(GzEncoder::new(file, Compression::fast()));
-        let about = json!({"framework": framework, "start_up_us": start_up, "after_us": after, "dropped": self.dropped, "is_full": self.is_full});
+        let about = json!({"framework": framework, "command": command, "start_up_us": start_up, "after_us": after, "dropped": self.dropped, "is_full": self.is_full});
         let gpus = Vec::from_iter(
             self.gpus.iter().map(|(id, name)| json!({"id": id, "name": name})),
         );
@@ -172,7 +166,7 @@ impl Process {
                 HostKind::Operator => "cpu_op",
                 HostKind::Annotation | HostKind::Nvtx => "user_annotation",
             };
-            let is_due = !name.starts_with("cuLaunch")
+            let is_due = self.call_kind(host) != Some(CallKind::Launch)
                 || host.start >= last_line + BETWEEN_LINES;
             let line = lines.get(&host.stack).filter(|_| is_due).map(String::as_str);
             if line.is_some() && is_call {

@@ -1,10 +1,10 @@
 //! What the agent recorded in one process.
 
-use inflight_races::log::trace::{Event, Host, HostKind, Work, WorkKind};
-use inflight_races::log::{Frame, Framework};
+use inflight_wire::events::{Event, HEADER_BYTES, Host, HostKind, Work, WorkKind};
+use inflight_wire::{CallKind, Frame, Framework, Loaded};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
-use std::io::BufReader;
+use std::io::{BufReader, Read};
 use std::path::Path;
 
 /// In bytes a nanosecond: more than one thread can copy.
@@ -19,7 +19,7 @@ pub struct Process {
     pub(crate) names: Vec<String>,
     pub(crate) stacks: HashMap<u64, Vec<Frame>>,
     pub(crate) gpus: BTreeMap<u32, String>,
-    pub(crate) framework: Option<Framework>,
+    loaded: Loaded,
     pub(crate) dropped: u64,
     pub(crate) is_full: bool,
 }
@@ -28,6 +28,10 @@ impl Process {
     pub(crate) fn read(id: u32, path: &Path) -> Result<Self, String> {
         let unreadable = |error| format!("its events cannot be read: {error}");
         let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
+        let mut header = [[0; 8]; HEADER_BYTES / 8];
+        file.read_exact(header.as_flattened_mut()).map_err(unreadable)?;
+        let [length, has_queued] = header.map(u64::from_ne_bytes);
+        let mut file = file.take(length);
         let mut process = Self { id, ..Self::default() };
         while let Some(event) = Event::read(&mut file).map_err(unreadable)? {
             match event {
@@ -36,7 +40,7 @@ impl Process {
                 Event::Name(name) => process.names.push(name),
                 Event::Stack(id, frames) => _ = process.stacks.insert(id, frames),
                 Event::Gpu(device, name) => _ = process.gpus.insert(device, name),
-                Event::Framework(framework) => process.framework = Some(framework),
+                Event::Loaded(loaded) => process.loaded = loaded,
                 Event::Dropped(count) => process.dropped += count,
                 Event::Full => process.is_full = true,
                 Event::Failure(why) => return Err(why),
@@ -44,11 +48,13 @@ impl Process {
         }
         process.host.sort_by_key(|host| host.start);
         process.work.sort_by_key(|work| work.start);
+        if process.work.is_empty() && has_queued != 0 {
+            return Err(
+                "it queued work, but ended before any of that was recorded".into()
+            );
+        }
         process.cut_at_the_last_work()?;
-        // A PyTorch program may have imported JAX or CuPy only in passing.
-        if process.host.iter().any(|host| host.kind == HostKind::Operator) {
-            process.framework = Some(Framework::PyTorch);
-        } else if process.framework == Some(Framework::Jax) {
+        if process.framework(false) == Framework::Jax {
             process.show_staging();
         }
         Ok(process)
@@ -56,6 +62,18 @@ impl Process {
 
     pub(crate) fn name(&self, number: u32) -> &str {
         self.names.get(number as usize).map_or("", |name| name)
+    }
+
+    pub(crate) fn framework(&self, has_rust_frames: bool) -> Framework {
+        Framework::of(
+            self.loaded,
+            self.host.iter().any(|host| host.kind == HostKind::Operator),
+            has_rust_frames,
+        )
+    }
+
+    pub(crate) fn call_kind(&self, host: &Host) -> Option<CallKind> {
+        (host.kind == HostKind::Call).then(|| CallKind::of(self.name(host.name)))?
     }
 
     fn correlations(&self, counts: impl Fn(&Work) -> bool) -> HashSet<u32> {
@@ -82,15 +100,13 @@ impl Process {
             self.host.iter().rposition(|host| recorded.contains(&host.correlation));
         let later = (last.map_or(0, |last| last + 1)..self.host.len())
             .map(|index| (index, &self.host[index]));
-        let mut launches = later.filter(|(_, host)| {
-            host.kind == HostKind::Call && self.name(host.name).contains("Launch")
-        });
+        let mut launches = later
+            .filter(|(_, host)| self.call_kind(host).is_some_and(CallKind::launches));
         let Some((first, lost)) = launches.next() else { return Ok(()) };
         let is_wait = |host: &&Host| {
             host.start > lost.start
-                && ["Synchronize", "DtoH"]
-                    .iter()
-                    .any(|word| self.name(host.name).contains(word))
+                && (self.call_kind(host).is_some_and(CallKind::is_wait)
+                    || self.name(host.name).contains("DtoH"))
         };
         let waited = self
             .host
@@ -102,9 +118,6 @@ impl Process {
             .is_some_and(|(_, last)| last.start.saturating_sub(waited) > PLAINLY_LOST)
         {
             return Err("CUPTI stopped giving the records of its kernels. If it runs a profiler of its own, turn that off".into());
-        }
-        if self.work.is_empty() {
-            return Err("it ended before any of its kernels was recorded".into());
         }
         let end = lost.start;
         self.host.truncate(first);

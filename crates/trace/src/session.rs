@@ -1,8 +1,8 @@
 //! Runs the command under the recorder, until it ends or the recording does.
 
 use crate::process::Process;
-use inflight_attach::{Agent, Running, exit_code};
-use inflight_races::log::trace::{CLOSED, EXTENSION, FAILED, WINDOW_VARIABLE};
+use inflight_attach::{Agent, Ending, Running};
+use inflight_wire::events::{CLOSED, EXTENSION, FAILED, WINDOW_VARIABLE};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
@@ -23,14 +23,7 @@ pub struct Session {
     window: Window,
     status: Option<ExitStatus>,
     was_stopped: bool,
-}
-
-/// Whether that process has this file open. Its number alone could be some later process's.
-fn is_writing((id, file): &(u32, PathBuf)) -> bool {
-    let open =
-        Path::new(&format!("/proc/{id}/fd")).read_dir().into_iter().flatten().flatten();
-    open.filter_map(|entry| entry.path().read_link().ok())
-        .any(|path| path.file_name() == file.file_name())
+    left_running: Vec<String>,
 }
 
 impl Session {
@@ -51,6 +44,7 @@ impl Session {
             window,
             status: None,
             was_stopped: false,
+            left_running: Vec::new(),
         })
     }
 
@@ -59,7 +53,13 @@ impl Session {
     }
 
     fn is_recording(&self) -> bool {
-        self.agent.files(EXTENSION).is_ok_and(|files| files.iter().any(is_writing))
+        let is_open = |(id, file): &(u32, PathBuf)| {
+            self.agent.is_in(*id)
+                && [CLOSED, FAILED]
+                    .iter()
+                    .all(|mark| !file.with_extension(mark).exists())
+        };
+        self.agent.files(EXTENSION).is_ok_and(|files| files.iter().any(is_open))
     }
 
     /// Until the command ends, or its recordings do. A process that stays idle never ends its own.
@@ -72,8 +72,10 @@ impl Session {
                 first_closed.or_else(|| self.has_any(CLOSED).then(Instant::now));
             let are_all_over = (first_closed.is_some() || self.has_any(FAILED))
                 && !self.is_recording();
-            if !self.is_running()
-                || are_all_over
+            if !self.is_running() {
+                self.left_running = self.running.outlive().0;
+                return Ok(());
+            } else if are_all_over
                 || first_closed
                     .is_some_and(|time| time.elapsed().as_secs_f64() > patience)
             {
@@ -109,16 +111,20 @@ impl Session {
         for (id, file) in &files {
             match Process::read(*id, file) {
                 Ok(process) if process.work.is_empty() => {}
-                Ok(process) => (has_work, ()) = (true, keep(process)?),
+                Ok(process) => {
+                    has_work = true;
+                    keep(process)?
+                }
                 Err(why) => {
                     failures.push(format!("Could not record process {id}: {why}."))
                 }
             }
         }
         let Window { skip, .. } = self.window;
+        failures.extend(self.left_running.iter().map(|process| {
+            format!("Process {process} has outlived the command, and was recorded only until now.")
+        }));
         if has_work {
-            let outlives = !self.is_running() && self.is_recording();
-            failures.extend(outlives.then(|| "A process has outlived the command, and was recorded only until now.".into()));
             return Ok(failures);
         }
         Err(match failures.into_iter().next() {
@@ -134,8 +140,8 @@ impl Session {
         self.status.is_none()
     }
 
-    /// The command's exit code, or 0 if it was stopped here. `is_slow` is called if it does not end soon.
-    pub fn finish(mut self, is_slow: impl FnOnce()) -> io::Result<u8> {
+    /// As the command ended, or 0 if it was stopped here. `is_slow` is called if it does not end soon.
+    pub fn finish(mut self, is_slow: impl FnOnce()) -> io::Result<Ending> {
         let mut status = self.status;
         if status.is_none() {
             status = self.running.wait_for(if self.was_stopped {
@@ -148,6 +154,6 @@ impl Session {
             is_slow();
             status = self.running.wait_for(Duration::MAX)?;
         }
-        Ok(status.filter(|_| !self.was_stopped).map_or(0, exit_code))
+        Ok(status.filter(|_| !self.was_stopped).map_or(Ending::Status(0), Ending::of))
     }
 }

@@ -2,7 +2,8 @@
 
 use crate::cycle;
 use crate::process::Process;
-use inflight_races::log::trace::{HostKind, WorkKind};
+use inflight_wire::CallKind;
+use inflight_wire::events::{HostKind, WorkKind};
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
@@ -43,7 +44,7 @@ fn tokens(process: &Process) -> Vec<(u64, usize)> {
     Vec::from_iter(calls.filter_map(|call| {
         let work = queued.get(&call.correlation);
         let count = numbers.len();
-        (work.is_some() || process.name(call.name).contains("Synchronize"))
+        (work.is_some() || process.call_kind(call).is_some_and(CallKind::is_wait))
             .then(|| (call.start, *numbers.entry((call.name, work)).or_insert(count)))
     }))
 }

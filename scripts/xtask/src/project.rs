@@ -169,7 +169,8 @@ impl Project {
                 .get(name)
                 .is_some_and(|first| first.fingerprint == second.fingerprint)
         };
-        let recordings = machines.into_iter().flatten().filter(current).collect();
+        let recordings =
+            machines.into_iter().flat_map(|one| one.best).filter(current).collect();
         Ok(self.other_runs[which].get_or_init(|| recordings))
     }
 }

@@ -2,9 +2,10 @@
 
 use crate::project::Project;
 use crate::traces::{self, TRACES};
-use inflight_report::recording::folder::{A_COPY, Folder};
+use inflight_harness::gpu::host;
+use inflight_report::recording::folder::{A_COPY, Folder, MachineResults};
 use inflight_report::recording::{LAB_PROGRAM, Recording};
-use inflight_report::render::side::Results;
+use inflight_report::render::side::{MOST_DRAWN, Results};
 use std::io::ErrorKind::NotFound;
 use std::path::Path;
 
@@ -42,8 +43,8 @@ impl Project {
                 )
             }
         };
-        machines.iter_mut().for_each(|all| drop(all.remove(LAB_PROGRAM)));
-        machines.retain(|all| !all.is_empty());
+        machines.iter_mut().for_each(|one| drop(one.best.remove(LAB_PROGRAM)));
+        machines.retain(|one| !one.best.is_empty());
         let files_skipped = skipped.len();
         self.show_yours(Folder { machines, skipped });
 
@@ -65,11 +66,39 @@ impl Project {
         found
     }
 
-    /// Pages get a place for the reader's results, even if there are none.
-    pub fn show_yours(&mut self, Folder { mut machines, skipped }: Folder) {
+    /// Pages get a place for the reader's results, even if there are none. Those that were copied in
+    /// go by their folder's name.
+    fn show_yours(&mut self, Folder { mut machines, mut skipped }: Folder) {
+        let cpu = host::cpu_name();
+        let has_this_cpu =
+            |one: &MachineResults| one.best.values().any(|one| one.machine.cpu == cpu);
+        let knows_this_cpu = machines.iter().any(has_this_cpu);
+        let name = |one: &MachineResults| match one.folder.iter().next() {
+            Some(folder) => format!(
+                "Machine in {}",
+                String::from_iter(folder.to_string_lossy().chars().take(24))
+            ),
+            None if knows_this_cpu && !has_this_cpu(one) => "Another machine".into(),
+            None => YOURS.to_owned(),
+        };
         machines.resize_with(machines.len().max(1), Default::default);
+        machines.sort_by_key(|one| name(one) != YOURS);
+        let mut all = Results::of_machines(machines, name);
+        let too_many = format!(
+            "the book draws {MOST_DRAWN} machines at most. `inflight report --from` judges them all"
+        );
+        skipped.extend(
+            all.drain(MOST_DRAWN.min(all.len())..)
+                .map(|one| (one.title(), too_many.clone())),
+        );
         self.results.truncate(1);
-        self.results.extend(Results::of_machines(YOURS, machines));
+        self.results.extend(all);
         self.skipped = skipped;
+    }
+
+    /// For a visitor who has no token, and so must not be told that there are no results.
+    pub fn withhold_yours(&mut self) {
+        self.show_yours(Folder::default());
+        self.results[1].is_withheld = true;
     }
 }

@@ -31,7 +31,8 @@ fn finds_each_race_in(
         for (side, mark) in [("first", "# 1"), ("second", "# 2")] {
             let marked = (bounds[0]..bounds[1]).find(|&at| lines[at].ends_with(mark));
             let stack = race[side]["stack"].as_array().unwrap().iter();
-            let own = stack.filter(|place| place["file"] == program(file));
+            let own =
+                stack.filter(|place| place["file"] == format!("tests/check/{file}"));
             let mut indices =
                 own.map(|place| place["line"].as_u64().unwrap() as usize - 1);
             let innermost = indices.find(|at| (bounds[0]..bounds[1]).contains(at));

@@ -48,6 +48,11 @@ fn it_finds_the_steps_and_the_line_and_its_file_gives_the_same_diagnosis() {
         (&found["copies"][0]["memory"], &found["copies"][0]["count"]),
         (&"pinned".into(), &12.into())
     );
+    assert_eq!(
+        finding["confirm"],
+        "inflight check -- python3 ... tests/check/loops.py ..."
+    );
+    bench.save("out/races.json", r#"{"races": []}"#);
     assert_eq!(bench.run("diagnose --json --out again out").stdout, outcome.stdout);
 }
 
@@ -65,8 +70,10 @@ fn time_that_is_in_no_step_is_owned_up_to() {
 }
 
 #[test]
-fn a_kill_and_a_fork_lose_nothing() {
-    for (name, code) in [("killed", 137), ("forks", 0)] {
+fn a_kill_a_fork_a_quick_exit_and_closed_descriptors_lose_nothing() {
+    for (name, code) in
+        [("killed", 137), ("forks", 0), ("exits_at_once", 0), ("reuses_descriptors", 0)]
+    {
         let (outcome, found) = Bench::new("").record("", name);
         outcome.ended(code, "Wrote");
         assert_eq!(found["copies"][0]["count"], 12, "{name}");
@@ -116,8 +123,11 @@ fn ctrl_c_keeps_what_was_recorded() {
     let output = child.wait_with_output().unwrap();
     let found: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!(
-        (output.status.code(), &found["cause"]),
-        (Some(143), &"host_work".into())
+        (
+            std::os::unix::process::ExitStatusExt::signal(&output.status),
+            &found["cause"]
+        ),
+        (Some(libc::SIGTERM), &"host_work".into())
     );
 }
 
@@ -135,8 +145,26 @@ fn what_was_not_recorded_is_a_failure_that_says_why() {
         assert_eq!(outcome.stdout, "");
     }
     let bench = Bench::new("");
+    bench.record("", "killed_at_once").0.ended(137, "it queued work, but ended before");
     bench.run("diagnose -- true").ended(1, "never started CUDA");
     bench.run("diagnose -- no-such-program").ended(127, "cannot run");
     bench.run("diagnose --skip soon -- true").ended(2, "not a number of seconds");
     bench.run("diagnose --seconds 1 trace.json").ended(2, "cannot be used with");
+}
+
+#[test]
+fn a_folder_that_can_no_longer_be_written_loses_neither_the_trace_nor_its_diagnosis() {
+    let bench = Bench::new("");
+    let outcome = Outcome::from(
+        bench
+            .tracing("", "loses_its_folder")
+            .env("TMPDIR", bench.folder.path())
+            .output()
+            .unwrap(),
+    );
+    outcome.ended(1, "cannot write");
+    let kept =
+        outcome.stderr.lines().find_map(|line| line.strip_prefix("Wrote ")).unwrap();
+    assert!(outcome.stdout.contains("host_work"));
+    assert_eq!(bench.run(&format!("diagnose --json {kept}")).stdout, outcome.stdout);
 }

@@ -68,3 +68,54 @@ fn the_users_frame_comes_first_and_their_text_stays_text() {
         !page.contains("<script") && !page.contains("<b>é") && !page.contains('\u{1b}')
     );
 }
+
+#[test]
+fn a_suppressed_race_hides_no_other() {
+    let bench = Bench::new("");
+    bench.save("known", "in known_");
+    let check = |words| {
+        Outcome::from(
+            bench
+                .checking("--suppressions known", "habits.py", words)
+                .output()
+                .unwrap(),
+        )
+    };
+    for words in
+        ["two_writers 4 1", "two_writers 4 5000", "two_writers 262144 0", "two_uploads"]
+    {
+        check(words).ended(3, "Found 1 race");
+        assert_eq!(bench.races_json()["suppressed"][0]["count"], 1, "{words}");
+    }
+    check("two_writers 4").ended(0, "No other race found in 1 copy and 0 kernels.");
+    check("two_writers 262144").ended(0, "some of the work could not be followed");
+    bench.save("known", "never");
+    check("two_uploads").ended(3, "Found 1 race");
+}
+
+#[test]
+fn an_earlier_report_is_kept_and_never_passes_for_this_runs() {
+    let bench = Bench::new("");
+    let read =
+        |file: &str| std::fs::read(bench.folder.path().join("out").join(file)).ok();
+    bench.check("habits.py", "race");
+    let first = ["races.json", "races.html"].map(read);
+    bench.check("habits.py", "forks");
+    assert_eq!(["earlier/races-1.json", "earlier/races-1.html"].map(read), first);
+    bench.run("check --out out --suppressions absent true").ended(1, "cannot read");
+    assert_eq!(["races.json", "races.html"].map(read), [None, None]);
+}
+
+#[test]
+fn the_files_hold_no_argument_and_no_whole_path() {
+    let bench = Bench::new("");
+    let (_, report) = bench.check("habits.py", "race --hf-token hunter2");
+    assert_eq!(
+        report["command"],
+        serde_json::json!(["python3", "tests/check/habits.py"])
+    );
+    for file in ["out/races.json", "out/races.html"] {
+        let text = std::fs::read_to_string(bench.folder.path().join(file)).unwrap();
+        assert!(!text.contains("hunter2") && !text.contains(ROOT), "{file}");
+    }
+}

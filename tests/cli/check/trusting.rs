@@ -101,13 +101,58 @@ fn a_forked_child_and_many_threads_are_left_in_peace() {
 fn handlers_and_system_calls_may_use_the_rest_of_a_protected_page() {
     let bench = Bench::new("");
     bench.compile("neighbours.c");
-    for name in
-        ["masked_handler", "frequent_handler", "list_on_the_page", "fork_handler"]
-    {
+    for name in [
+        "masked_handler",
+        "frequent_handler",
+        "list_on_the_page",
+        "fork_handler",
+        "own_fault_handler",
+        "system_calls",
+        "semaphore",
+        "timer_thread",
+    ] {
         bench
             .run(&format!("check timeout -s KILL 60 ./native {name}"))
             .ended(0, "No race found");
     }
+    bench
+        .run("check ./native racing_call")
+        .ended(3, "A system call writes the target of a download");
+}
+
+#[test]
+fn a_child_is_checked_however_it_is_started() {
+    for how in ["env", "own_preload", "spawn", "execle", "system", "background"] {
+        habit(&format!("start_a_racing_child {how}")).0.ended(3, "in 2 processes");
+    }
+}
+
+#[test]
+fn memory_does_not_grow_with_the_square_of_the_streams() {
+    habit("many_streams").0.ended(0, "No race found in 8000 copies");
+}
+
+#[test]
+fn a_command_that_is_interrupted_takes_the_check_with_it() {
+    use std::os::unix::process::ExitStatusExt;
+    for tool in ["check", "diagnose"] {
+        let bench = Bench::new("");
+        let mut command = bench.command(&format!("{tool} -- python3 -c"));
+        command.arg("import signal as s; s.signal(s.SIGINT, s.SIG_DFL); s.raise_signal(s.SIGINT)");
+        assert_eq!(
+            command.output().unwrap().status.signal(),
+            Some(libc::SIGINT),
+            "{tool}"
+        );
+    }
+}
+
+#[test]
+fn the_agents_folder_and_library_are_private() {
+    let bench = Bench::new("");
+    let mut command = bench.command("check sh -c");
+    command.arg(r#"stat -c %a "$INFLIGHT_AGENT_FOLDER" "$CUDA_INJECTION64_PATH""#);
+    assert_eq!(command.output().unwrap().stdout, b"700\n500\n");
 }
 
 #[test]
@@ -151,6 +196,9 @@ fn a_check_that_did_not_look_fails_and_says_why() {
         ("", "", "profiler_finalizes_unseen", "a profiler took CUPTI away"),
         ("", "", "clears_the_temporary_folder", "its logs cannot be read"),
         ("", "", "loses_the_preload", "LD_PRELOAD was changed"),
+        ("", "", "start_a_racing_child other_tool", "Another tool may have set"),
+        ("", "", "leaves_a_process_running", "(sleep) has outlived the command"),
+        ("", "", "only_a_graph_built_by_hand", "those are not read"),
     ] {
         let bench = Bench::new(faults);
         let outcome =

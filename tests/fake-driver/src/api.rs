@@ -328,6 +328,8 @@ entry_points! { d;
     cuDeviceGetName(out: *mut c_char, _room: i32, _device: i32) {
         out.copy_from(NAME.as_ptr(), NAME.count_bytes() + 1)
     }
+    cuDeviceGetUuid_v2(out: *mut u128, device: i32) { out.write_unaligned(setting("box").unwrap_or(1) as u128 * 16 + device as u128) }
+    cuDeviceGetUuid(out: *mut u128, device: i32) { out.write_unaligned(setting("box").unwrap_or(1) as u128 * 16 + device as u128) }
     cuDeviceTotalMem_v2(out: *mut usize, _device: i32) { *out = limit(true) }
     cuDeviceGetAttribute(out: *mut i32, attribute: i32, device: i32) {
         *out = match attribute {
@@ -447,6 +449,7 @@ entry_points! { d;
         *graph = d.handle();
         d.graphs.insert(*graph, capture.work);
     }
+    cuGraphCreate(out: *mut usize, _flags: u32) { *out = d.handle(); d.graphs.insert(*out, Vec::new()); }
     cuGraphInstantiateWithFlags(out: *mut usize, graph: usize, _flags: u64) { *out = graph }
     cuGraphLaunch(graph: usize, stream: usize) {
         for work in d.graphs.get(&graph).ok_or(INVALID_HANDLE)?.clone() { d.enqueue(stream, work)? }

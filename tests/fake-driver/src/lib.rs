@@ -11,6 +11,7 @@
 //! - `dropped=N`: CUPTI says that it has dropped so many records.
 //! - `exclusive=1`: a second process gets no context. This and `batching` share events.
 //! - `no_registering=1`, `copy_engines=N`, `integrated=1` and `coherent=1`.
+//! - `box=N`: which of several machines of one model it is.
 //! - `link_generation=N` and `link_width=N`: what NVML reports.
 //! - `neighbour_percent=N`: the share of the GPU's time that a kernel sees another process take.
 

@@ -109,6 +109,10 @@ impl Loop {
         } else {
             run.free[SIDE]
         });
+        if has("two_waits") {
+            run.wait_for_the_device();
+            run.host += 900.0;
+        }
         for _ in 0..if has("many_small_copies") { 600 } else { 0 } {
             run.host += 5.0;
             run.copy(MAIN, "HtoD (Pageable -> Device)", 4000, true);
@@ -134,10 +138,11 @@ impl Loop {
                 false,
             );
         }
-        if has("needless_sync") {
-            run.scope("cuda_runtime", "cudaDeviceSynchronize", |run| {
-                run.host = run.host.max(run.free[MAIN])
-            });
+        if has("two_waits") {
+            run.copy(MAIN, "DtoH (Device -> Pinned)", 1_000_000, false);
+        }
+        if has("needless_sync") || has("two_waits") {
+            run.wait_for_the_device();
         }
         if has("pageable_download") {
             run.copy(MAIN, "DtoH (Device -> Pageable)", 100_000_000, true);
@@ -179,6 +184,12 @@ impl Run<'_> {
         inside(self);
         self.host += 1.0;
         self.event((cat, name), (start, self.host), "");
+    }
+
+    fn wait_for_the_device(&mut self) {
+        self.scope("cuda_runtime", "cudaDeviceSynchronize", |run| {
+            run.host = run.host.max(run.free[MAIN])
+        });
     }
 
     fn queue(

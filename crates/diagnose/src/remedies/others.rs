@@ -29,7 +29,7 @@ pub fn in_cuda(suspect: Suspect) -> &'static str {
         Allocating => "Allocate once, before the loop, and use the buffers again.",
         Starting => "Load and compile each kernel once, before the loop.",
         Waits => {
-            "Take the wait out. A stream keeps its own work in order, and `cudaStreamWaitEvent` orders two. Keep a wait only before the CPU reads a pinned target, or refills a pinned source."
+            "A stream keeps its own work in order, so a wait is needed only for what it guards."
         }
         Collectives => {
             "Communicate less often, or on a second stream beside other kernels. A collective also lasts until the slowest rank joins it, so diagnose the other ranks too."
@@ -69,13 +69,10 @@ pub fn in_rust(suspect: Suspect) -> Option<&'static str> {
         Starting => {
             "Call `compile_ptx` and `load_module` once, before the loop, and keep the `CudaFunction`."
         }
-        Waits => {
-            "Take the `synchronize()` out. A stream keeps its own work in order, and `join` orders two. Keep a wait only before the CPU reads a pinned target, or refills a pinned source."
-        }
         Launches => {
             "Capture the step once, between `begin_capture` and `end_capture`, and `launch` the `CudaGraph`. Or give each kernel more to do. A graph cannot hold a wait or a pageable copy, so take those out first."
         }
-        Collectives => return None,
+        Waits | Collectives => return None,
     })
 }
 
@@ -120,9 +117,6 @@ pub fn in_cupy(suspect: Suspect) -> Option<&'static str> {
         }
         Allocating => {
             "Do not call `free_all_blocks()` in the loop, and leave CuPy's memory pool on."
-        }
-        Waits => {
-            "Take the `synchronize()` out. A stream keeps its own work in order, and `wait_event` orders two. Keep a wait only before the CPU reads a pinned target, or refills a pinned source."
         }
         Launches => {
             "Fuse the arithmetic with `cupy.fuse`, or capture the step with a stream's `begin_capture`, and replay it as a graph. Or use larger arrays."

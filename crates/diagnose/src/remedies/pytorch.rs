@@ -1,6 +1,5 @@
 //! PyTorch's remedies. Where one fix does not suit every case, the evidence picks.
 
-use super::Remedy;
 use crate::causes::Suspect::{self, *};
 use crate::evidence::Evidence;
 use crate::trace::Direction::Upload;
@@ -8,7 +7,7 @@ use crate::trace::Direction::Upload;
 const SNIPPETS: &str = include_str!("../../snippets/pytorch.py");
 
 /// The body of that function.
-fn snippet(name: &str) -> Option<String> {
+pub fn snippet(name: &str) -> Option<String> {
     let lines =
         SNIPPETS.lines().skip_while(|line| !line.starts_with(&format!("def {name}(")));
     let body = lines
@@ -18,7 +17,11 @@ fn snippet(name: &str) -> Option<String> {
         .filter(|code| !code.is_empty())
 }
 
-pub fn of(suspect: Suspect, evidence: &Evidence) -> Remedy {
+/// The words, and the name of the snippet.
+pub fn of(
+    suspect: Suspect,
+    evidence: &Evidence,
+) -> (&'static str, Option<&'static str>) {
     let is_in = |words: &[&str]| {
         let mut places =
             evidence.operator.iter().chain(&evidence.python).chain(&evidence.line);
@@ -26,7 +29,7 @@ pub fn of(suspect: Suspect, evidence: &Evidence) -> Remedy {
     };
     let is_tiny =
         evidence.bytes.is_some_and(|bytes| bytes <= 1024 * evidence.count as u64);
-    let (words, name) = match suspect {
+    match suspect {
         Loading if is_in(&["SingleProcess"]) => (
             "The DataLoader has no workers, so each batch is made inside the step. Set `num_workers`, with `pin_memory=True`.",
             Some("workers"),
@@ -94,8 +97,8 @@ pub fn of(suspect: Suspect, evidence: &Evidence) -> Remedy {
             Some("graph"),
         ),
         Waits => (
-            "Take the `synchronize()` out. A stream keeps its own work in order, and `wait_stream` orders two. Keep a wait only before the CPU reads a `non_blocking` download, or refills a pinned source.",
-            Some("order"),
+            "A stream keeps its own work in order, so a `synchronize()` is needed only for what it guards.",
+            None,
         ),
         Allocating => (
             "Do not call `torch.cuda.empty_cache()` in the loop. If shapes vary from step to step, pad them to a few sizes, or set `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`.",
@@ -109,8 +112,7 @@ pub fn of(suspect: Suspect, evidence: &Evidence) -> Remedy {
             "Communicate less often, with `no_sync()` over several batches, or send less, as `bfloat16`. A collective also lasts until the slowest rank joins it, so diagnose the other ranks too.",
             Some("accumulate"),
         ),
-    };
-    Remedy { words, code: name.and_then(snippet) }
+    }
 }
 
 #[cfg(test)]
@@ -125,7 +127,16 @@ mod tests {
         let defined = SNIPPETS
             .lines()
             .filter_map(|line| line.strip_prefix("def ")?.split('(').next());
-        assert_eq!(std::collections::BTreeSet::from_iter(named), defined.collect());
+        let for_waits = ["refill", "read_late", "order"];
+        assert!(
+            for_waits
+                .iter()
+                .all(|name| include_str!("waits.rs").contains(&format!("{name:?}")))
+        );
+        assert_eq!(
+            std::collections::BTreeSet::from_iter(named.chain(for_waits)),
+            defined.collect()
+        );
         assert_eq!(snippet("freeze").unwrap().lines().count(), 2);
         assert!(snippet("save").unwrap().ends_with(
             "    torch.save(state, path)\n\nthreading.Thread(target=write).start()"

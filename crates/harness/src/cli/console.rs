@@ -50,8 +50,16 @@ pub fn stop_cleanly_on_interrupt() {
     let _ = ctrlc::set_handler(|| {
         let _no_writes = lock_writes();
         warn("\nInterrupted. Earlier results are untouched.");
-        // SAFETY: `_exit` takes any status. It skips the driver's exit handlers, which
-        // must not run while the main thread is inside a CUDA call.
-        unsafe { libc::_exit(130) }
+        // SAFETY: these take plain numbers. Both ways of ending skip the driver's exit handlers,
+        // which must not run while the main thread is inside a CUDA call.
+        unsafe {
+            // A shell stops its loop only for a command that died of the signal.
+            #[cfg(unix)]
+            {
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
+                libc::raise(libc::SIGINT);
+            }
+            libc::_exit(130)
+        }
     });
 }

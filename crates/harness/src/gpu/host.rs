@@ -95,7 +95,7 @@ pub fn cpu_time() -> Option<Duration> {
     None
 }
 
-pub(crate) fn cpu_name() -> Option<String> {
+pub fn cpu_name() -> Option<String> {
     let names = RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing());
     let name =
         System::new_with_specifics(names).cpus().first()?.brand().trim().to_owned();

@@ -26,6 +26,10 @@ pub(crate) fn describe(gpu: Option<&Gpu>) -> Result<Machine> {
     Ok(Machine {
         gpu: Some(context.name()?),
         gpu_address: Some(gpu.pci_address()?),
+        gpu_id: context
+            .uuid()
+            .ok()
+            .map(|uuid| short_hash(uuid.bytes.map(|byte| byte as u8))),
         gpu_memory_bytes: Some(context.total_mem()? as u64),
         driver: NVML.as_ref().and_then(|nvml| nvml.sys_driver_version().ok()),
         cuda: Some(driver::dotted(driver::cuda_version()?)),
@@ -37,6 +41,12 @@ pub(crate) fn describe(gpu: Option<&Gpu>) -> Result<Machine> {
         gpu_numa_node: host::numa_node_of(&gpu.pci_address()?),
         ..host
     })
+}
+
+/// Too short to lead back to the card.
+fn short_hash(bytes: [u8; 16]) -> String {
+    let word = u128::from_le_bytes(bytes);
+    format!("{:08x}", word % 0xffff_fffb)
 }
 
 impl Gpu {

@@ -1,7 +1,7 @@
 //! A folder of results. A run is saved as `NAME.json`, and whatever had that name moves to
 //! `earlier/`. Of all the files at or below the folder, each machine's best are shown.
 
-use super::file::{self, WriteError};
+use super::file::{self, ReadError, WriteError};
 use super::{LAB_PROGRAM, Recording};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -13,8 +13,9 @@ use walkdir::WalkDir;
 const EARLIER: &str = "earlier";
 /// Several hundred runs of every experiment.
 const MAX_ENTRIES: usize = 10_000;
-/// As many as a figure can show beside the reference.
-const MAX_MACHINES: usize = 4;
+/// Results in these are of the same machine as those beside them.
+const OWN_SUBFOLDERS: [&str; 7] =
+    [EARLIER, "edited", "older", "program", "quick", "shrunk", "spoiled"];
 
 /// Why one of the book's own recordings is skipped.
 pub const A_COPY: &str = "it is a copy of the book's recording, not a measurement";
@@ -36,7 +37,7 @@ pub fn save(
         others.iter().map(|(path, text)| (path.clone(), text.clone().into())),
     );
     let kept = (1..)
-        .map(|number| folder.join(EARLIER).join(format!("{name}-{number}.json")))
+        .map(|number| earlier(&path, number))
         .find(|free| !free.exists())
         .filter(|_| path.is_file());
     if let Some(kept) = &kept {
@@ -47,12 +48,44 @@ pub fn save(
     file::write_all(&files).map(|()| kept)
 }
 
+/// Moves those of these files that exist to `earlier/` beside them, under one number.
+pub fn move_to_earlier(files: &[PathBuf]) -> Result<(), WriteError> {
+    let is_free =
+        |&number: &u32| files.iter().all(|path| !earlier(path, number).exists());
+    let number = (1..).find(is_free).unwrap_or_default();
+    for path in files.iter().filter(|path| path.is_file()) {
+        let to = earlier(path, number);
+        let moved = fs::create_dir_all(path.with_file_name(EARLIER))
+            .and_then(|()| fs::rename(path, &to));
+        moved.map_err(|source| WriteError { path: to, source })?;
+    }
+    Ok(())
+}
+
+fn earlier(path: &Path, number: u32) -> PathBuf {
+    let [stem, ending] = [path.file_stem(), path.extension()]
+        .map(|part| part.unwrap_or_default().display());
+    path.with_file_name(EARLIER).join(format!("{stem}-{number}.{ending}"))
+}
+
 #[derive(Debug, Default)]
 pub struct Folder {
-    /// The machine with the most results comes first.
-    pub machines: Vec<Recordings>,
+    /// Those in the folder itself come first, and then the machine with the most results.
+    pub machines: Vec<MachineResults>,
     /// Each file that was left out, and why. Those in `earlier/` are not listed.
     pub skipped: Vec<(String, String)>,
+}
+
+#[derive(Debug, Default)]
+pub struct MachineResults {
+    /// The folder below that holds them, or an empty path.
+    pub folder: PathBuf,
+    /// The fullest run of each experiment, for the figures.
+    pub best: Recordings,
+    /// The newest run of each, for the verdict.
+    pub newest: Recordings,
+    /// Files that may be results of this machine's, but cannot be read.
+    pub damaged: Vec<String>,
 }
 
 /// What a folder's files are judged by.
@@ -102,10 +135,17 @@ impl Selection<'_> {
         path: &Path,
         accept: impl Fn(&Path, Recording) -> Result<Recording, String>,
     ) -> io::Result<Folder> {
-        let (mut read, mut folder) = (Vec::new(), Folder::default());
+        let (mut read, mut damaged, mut folder) =
+            (Vec::new(), Vec::new(), Folder::default());
         for file in files(path, self.except)? {
             let name = file.strip_prefix(path).unwrap_or(&file).to_owned();
-            let judged = self.judge(&file).and_then(|mut recording| {
+            let recording = Recording::read(&file).inspect_err(|error| {
+                damaged.extend(self.may_be_result(&name, error).then(|| name.clone()))
+            });
+            let judged = recording
+                .map_err(|error| error.to_string())
+                .and_then(|one| self.judge(one));
+            let judged = judged.and_then(|mut recording| {
                 // Results saved before they had this field say so by their folder.
                 recording.edited |= is_in(&name, "edited");
                 accept(file.parent().unwrap_or(path), recording)
@@ -117,12 +157,32 @@ impl Selection<'_> {
         }
         read.sort_by_cached_key(|(_, recording)| self.preference(recording));
         for (name, recording) in read {
-            if let Err(cause) = folder.add(recording) {
+            if let Err(cause) = folder.add(&name, recording) {
                 folder.skip(&name, cause);
             }
         }
-        folder.machines.sort_by_key(|recordings| Reverse(recordings.len()));
+        for file in damaged {
+            let has_owner = folder.machines.iter().any(|one| one.folder == home(&file));
+            let owners = folder
+                .machines
+                .iter_mut()
+                .filter(|one| !has_owner || one.folder == home(&file));
+            owners.for_each(|one| one.damaged.push(file.display().to_string()));
+        }
+        folder
+            .machines
+            .sort_by_key(|one| (one.folder != Path::new(""), Reverse(one.best.len())));
         Ok(folder)
+    }
+
+    /// A results folder also holds other JSON, such as traces and reports of races.
+    fn may_be_result(&self, file: &Path, error: &ReadError) -> bool {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        let is_named_so =
+            self.fingerprints.keys().any(|example| name.starts_with(example));
+        !is_in(file, EARLIER)
+            && (is_named_so
+                || !matches!(error, ReadError::Foreign | ReadError::TooLarge))
     }
 
     /// The lower the better. An edit's result is first while the edit lasts, and last after.
@@ -142,8 +202,7 @@ impl Selection<'_> {
         (edit, fullness, Reverse(one.date.clone()))
     }
 
-    fn judge(&self, path: &Path) -> Result<Recording, String> {
-        let recording = Recording::read(path).map_err(|error| error.to_string())?;
+    fn judge(&self, recording: Recording) -> Result<Recording, String> {
         if !self.fingerprints.contains_key(&recording.example) {
             return Err(format!("no experiment is named {}", recording.example));
         }
@@ -158,6 +217,12 @@ fn is_in(file: &Path, folder: &str) -> bool {
     file.parent().is_some_and(|parent| parent.ends_with(folder))
 }
 
+/// The folder that was copied in with this file. Two boxes of one model may differ in nothing else.
+fn home(file: &Path) -> PathBuf {
+    let folders = file.parent().into_iter().flatten();
+    folders.filter(|name| !OWN_SUBFOLDERS.iter().any(|own| name == own)).collect()
+}
+
 impl Folder {
     fn skip(&mut self, file: &Path, cause: String) {
         if !is_in(file, EARLIER) {
@@ -165,19 +230,23 @@ impl Folder {
         }
     }
 
-    fn add(&mut self, recording: Recording) -> Result<(), String> {
-        let own = match self.machines.iter().position(|all| is_of(all, &recording)) {
-            Some(index) => &mut self.machines[index],
-            None if self.machines.len() < MAX_MACHINES => {
-                self.machines.push_mut(Recordings::new())
-            }
-            None => {
-                return Err(format!(
-                    "the folder holds results of more than {MAX_MACHINES} machines"
-                ));
-            }
-        };
+    fn add(&mut self, file: &Path, recording: Recording) -> Result<(), String> {
+        let folder = home(file);
+        let is_its =
+            |one: &MachineResults| one.folder == folder && is_of(&one.best, &recording);
+        let MachineResults { best: own, newest, .. } =
+            match self.machines.iter().position(is_its) {
+                Some(index) => &mut self.machines[index],
+                None => self
+                    .machines
+                    .push_mut(MachineResults { folder, ..Default::default() }),
+            };
         let subject = recording.subject().to_owned();
+        // Within a second, the file that has not been moved aside is the later.
+        let is_newest = newest.get(&subject).is_none_or(|known| {
+            (&recording.date, !is_in(file, EARLIER)) > (&known.date, false)
+        });
+        newest.extend(is_newest.then(|| (subject.clone(), recording.clone())));
         let cause = match own.get(&subject) {
             None => {
                 own.insert(subject, recording);
@@ -186,6 +255,11 @@ impl Folder {
             Some(shown) if shown.edited && !recording.edited => "is of your edit",
             Some(shown) if recording.edited && !shown.edited => {
                 "is of the book's own code"
+            }
+            Some(shown) if shown.date < recording.date => {
+                return Err(format!(
+                    "an earlier result of {subject} is fuller. The verdict is still from this one"
+                ));
             }
             Some(_) => "is fuller, or at least as new",
         };

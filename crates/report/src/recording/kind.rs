@@ -43,6 +43,7 @@ impl Machine {
         match self.gpu.is_some() == other.gpu.is_some() {
             true => {
                 self.gpu == other.gpu
+                    && agree(&self.gpu_id, &other.gpu_id)
                     && agree(&self.gpu_address, &other.gpu_address)
                     && agree(&self.cpu, &other.cpu)
             }

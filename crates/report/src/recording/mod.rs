@@ -67,6 +67,9 @@ pub struct Machine {
     /// Its place on the PCI bus, which tells two GPUs of one model apart.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gpu_address: Option<String>,
+    /// A short hash of its UUID, which tells two boxes of one model apart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu_id: Option<String>,
     pub gpu_memory_bytes: Option<u64>,
     pub driver: Option<String>,
     pub cuda: Option<String>,

@@ -28,6 +28,8 @@ pub fn document(title: &str, body: &str) -> String {
 pub struct Report<'a> {
     /// The reference, and then each machine.
     pub all: &'a [Results],
+    /// Further machines, for which the figures have no room.
+    pub undrawn: &'a [Results],
     /// Where in `all` the results of `--against` begin.
     pub against: Option<usize>,
     /// Each experiment's name and question, in the book's order.
@@ -58,7 +60,10 @@ impl Report<'_> {
 
         let mut body = format!("<h1>{title}</h1>");
         body.extend(
-            all[1..].iter().map(|results| Health::of(results).html(results, book)),
+            all[1..]
+                .iter()
+                .chain(self.undrawn)
+                .map(|results| Health::of(results).html(results, book)),
         );
         if let Some(Differences { summary, timings }) = self.differences() {
             body += &format!(

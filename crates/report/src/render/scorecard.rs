@@ -23,10 +23,14 @@ pub fn scorecard(
         let row = |Listed { claim, anchor, .. }| {
             let verdicts =
                 by_machine.iter().map(|claims| Some(claims.get(&claim.key())?.verdict));
-            let cells: String = (verdicts.clone())
-                .map(|verdict| verdict.map_or("<small>not run</small>".into(), badge))
-                .map(|cell| format!("<td>{cell}</td>"))
-                .collect();
+            let cell = |(verdict, results): (Option<Verdict>, &Results)| {
+                let absent = if results.is_withheld { "not shown" } else { "not run" };
+                format!(
+                    "<td>{}</td>",
+                    verdict.map_or(format!("<small>{absent}</small>"), badge)
+                )
+            };
+            let cells: String = verdicts.clone().zip(all).map(cell).collect();
             let class = if opposed(verdicts) { " class=\"opposed\"" } else { "" };
             format!(
                 "<tr{class}><td><a href=\"{}\">{}</a></td>{cells}</tr>",
@@ -87,6 +91,7 @@ fn tally(all: &[Results], results: &Results, examples: &[&str]) -> String {
         .map(|verdict| claims().filter(|(_, claim)| claim.verdict == verdict).count());
     let [hold, fail, unclear, skipped] = counts;
     let mut text = match own.len() {
+        0 if results.is_withheld => "not shown here. To see your results, open the address that the server printed when it last started.".into(),
         0 => "no results yet.".into(),
         _ => format!("{hold} hold, {fail} fail, {unclear} unclear, {skipped} skipped."),
     };

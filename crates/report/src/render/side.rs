@@ -1,16 +1,25 @@
 //! Results that are shown next to each other: the book's, and one or two machines'.
 
-use crate::recording::folder::Recordings;
+use crate::recording::folder::{MachineResults, Recordings};
 use crate::recording::{Figure, Machine, Recording};
 
 /// The book's own recordings go by this name, and no others do.
 pub const REFERENCE: &str = "Reference";
+
+/// As many as a figure can show beside the reference.
+pub const MOST_DRAWN: usize = 4;
 
 /// One machine's recordings, by example.
 #[derive(Clone, Debug, Default)]
 pub struct Results {
     pub name: String,
     pub recordings: Recordings,
+    /// Runs that are newer than those, and less full.
+    pub newer: Recordings,
+    /// Files that may be among them, but cannot be read.
+    pub damaged: Vec<String>,
+    /// Whether there may be some that this visitor is not shown.
+    pub is_withheld: bool,
     /// What is wrong with them as a whole, in sentences.
     pub troubles: Vec<String>,
 }
@@ -20,23 +29,46 @@ pub struct Results {
 pub struct Side<'a> {
     pub name: &'a str,
     pub recording: &'a Recording,
-    /// Whether it was measured by other code than the reference was.
-    pub edited: bool,
+    /// Whether it was measured by other code than the reference was: an edit, or another release.
+    pub is_other_code: bool,
 }
 
 impl Results {
     pub fn reference(recordings: Recordings) -> Self {
-        Self { name: REFERENCE.into(), recordings, troubles: Vec::new() }
+        Self { name: REFERENCE.into(), recordings, ..Self::default() }
     }
 
-    /// The machines of one folder. The first goes by `name`, and the others by a number too.
-    pub fn of_machines(name: &str, machines: Vec<Recordings>) -> Vec<Self> {
-        let named = |(number, recordings)| Self {
-            name: if number == 1 { name.into() } else { format!("{name} {number}") },
-            recordings,
-            troubles: Vec::new(),
-        };
-        (1..).zip(machines).map(named).collect()
+    /// The machines of one folder. Where `name` gives two the same, the later ones get a number.
+    pub fn of_machines(
+        machines: Vec<MachineResults>,
+        name: impl Fn(&MachineResults) -> String,
+    ) -> Vec<Self> {
+        let mut counts = std::collections::HashMap::new();
+        Vec::from_iter(machines.into_iter().map(|machine| {
+            let name = name(&machine);
+            let number = *counts
+                .entry(name.clone())
+                .and_modify(|count| *count += 1)
+                .or_insert(1);
+            let MachineResults { best, newest: mut newer, damaged, .. } = machine;
+            newer.retain(|subject, one| best.get(subject) != Some(one));
+            let name = if number == 1 { name } else { format!("{name} {number}") };
+            Self { name, recordings: best, newer, damaged, ..Self::default() }
+        }))
+    }
+
+    /// What the verdict rests on: the newest run of each experiment, since the link last changed.
+    pub fn newest(&self) -> Self {
+        let mut recordings = self.recordings.clone();
+        recordings.extend(self.newer.clone());
+        let width = |machine: &Machine| machine.link.map(|link| link.width);
+        let now = self.machine().and_then(width);
+        recordings.retain(|_, one| {
+            now.zip(width(&one.machine)).is_none_or(|(now, then)| now == then)
+        });
+        let (name, damaged, troubles) =
+            (self.name.clone(), self.damaged.clone(), self.troubles.clone());
+        Self { name, recordings, damaged, troubles, ..Self::default() }
     }
 
     /// Says which is which, if one folder's results are of several machines.
@@ -67,7 +99,11 @@ impl Results {
             let machine = &recording.machine;
             (machine.cuda.is_some(), machine.gpu.is_some(), recording.date.clone())
         };
-        self.recordings.values().max_by_key(rank).map(|recording| &recording.machine)
+        self.recordings
+            .values()
+            .chain(self.newer.values())
+            .max_by_key(rank)
+            .map(|recording| &recording.machine)
     }
 }
 
@@ -76,8 +112,9 @@ pub fn sides<'a>(all: &'a [Results], example: &str) -> Vec<Side<'a>> {
     let reference = all.first().and_then(|first| first.recordings.get(example));
     let side = |results: &'a Results| {
         let recording = results.recordings.get(example)?;
-        let edited = reference.is_some_and(|r| r.fingerprint != recording.fingerprint);
-        Some(Side { name: &results.name, recording, edited })
+        let is_other_code =
+            reference.is_some_and(|r| r.fingerprint != recording.fingerprint);
+        Some(Side { name: &results.name, recording, is_other_code })
     };
     all.iter().filter_map(side).collect()
 }
@@ -96,13 +133,22 @@ pub(super) fn showing<'a>(
 
 impl<'a> Side<'a> {
     pub fn reference(recording: &'a Recording) -> Self {
-        Self { name: REFERENCE, recording, edited: false }
+        Self::alone(REFERENCE, recording)
+    }
+
+    /// With no reference to differ from.
+    pub fn alone(name: &'a str, recording: &'a Recording) -> Self {
+        Self { name, recording, is_other_code: false }
     }
 
     /// A word for each reason not to compare it directly with the reference.
     pub fn marks(&self) -> Vec<&'static str> {
         let mut marks = self.recording.shortcomings();
-        marks.extend(self.edited.then_some("edited"));
+        marks.extend(self.is_other_code.then_some(if self.recording.edited {
+            "edited"
+        } else {
+            "other release"
+        }));
         marks
     }
 
@@ -134,7 +180,10 @@ impl<'a> Side<'a> {
                 .spoilers()
                 .map(|one| format!(" Spoiled: {}.", one.found.replace('`', ""))),
         );
-        text.extend(self.edited.then_some(" Edited: its code is not the reference's."));
+        text.extend(self.is_other_code.then_some(match self.recording.edited {
+            true => " Edited: its code is not the reference's.",
+            false => " Measured with another release's code than the reference.",
+        }));
         text
     }
 }

@@ -59,10 +59,11 @@ pub fn condition(opening: &str, Condition { found, remedy, .. }: &Condition) -> 
 /// How each machine of a report stands, and how two of them differ.
 pub fn verdicts(report: &Report) -> String {
     let mut text = String::new();
-    for results in &report.all[1..] {
+    for results in report.all[1..].iter().chain(report.undrawn) {
         let health = Health::of(results);
         text +=
             &paragraph(&format!("{}: {}", results.title(), health.word()), "", "  ");
+        text += &paragraph(&health.date, "  ", "  ");
         text.extend(
             health.attention.iter().map(|cause| paragraph(cause, "  ! ", "    ")),
         );

@@ -132,7 +132,7 @@ impl Page<'_> {
         let Some(recording) = self.project.other_run(0)?.get(example) else {
             return Ok(not_repeated(&[example]));
         };
-        let both = [sides[0], Side { name: "Second run", recording, edited: false }];
+        let both = [sides[0], Side::alone("Second run", recording)];
         // The figure also stands, under its own anchor, in its chapter.
         Ok(html::figure_under("twice", &both, figure, &html::prose(caption)))
     }

@@ -245,7 +245,7 @@ fn program_result(output: &str) -> Option<String> {
         &Recording::read(written.rfind(|path| path.ends_with(".json"))?.as_ref())
             .ok()?;
     let figure = recording.figures.iter().find(|figure| figure.id == "program")?;
-    let sides = [Side { name: crate::reader::YOURS, recording, edited: false }];
+    let sides = [Side::alone(crate::reader::YOURS, recording)];
     Some(
         html::figure(&sides, figure, "")
             + &html::verdicts(

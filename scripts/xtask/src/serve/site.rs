@@ -44,7 +44,7 @@ fn now() -> u64 {
 impl Site {
     pub fn build(root: &Path) -> Result<Self> {
         let (folder, mut project) = (tempfile::tempdir()?, Project::load(root)?);
-        project.show_yours(Default::default());
+        project.withhold_yours();
         let (chapters, index) =
             book::build(project.clone(), folder.path(), Strictness::Serve)?;
         let mut files =

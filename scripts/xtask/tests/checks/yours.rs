@@ -45,8 +45,8 @@ fn results_appear_when_served_and_never_in_a_built_book() {
     (odd["quick"], odd["fingerprint"]) = (json!(true), json!("other"));
     odd["workload"] = json!({"shrunk": ["cut to fit"]});
     toy.write("target/inflight/demo.json", &odd.to_string());
-    served.eventually("/", "Your machine (quick, shrunk, edited)");
-    assert!(served.get("/").contains("yours (quick, shrunk, edited): fails"));
+    served.eventually("/", "Your machine (quick, shrunk, other release)");
+    assert!(served.get("/").contains("yours (quick, shrunk, other release): fails"));
 
     odd["conditions"] = json!([{"id": "a", "state": "spoils", "found": "It <rained>", "remedy": "Wait"}]);
     toy.write("target/inflight/demo.json", &odd.to_string());
@@ -71,6 +71,11 @@ fn another_user_of_the_machine_gets_the_book_but_no_result_and_no_secret() {
         ] {
             let page = served.get_with(&format!("{path}{query}"), &headers);
             assert!(page.contains("3.00 µs"), "{path}");
+            assert!(
+                page.contains("open the address that the server printed")
+                    && !page.contains("no results yet"),
+                "{path}"
+            );
             assert!(
                 ["7.77", "Mine", &served.token, secret]
                     .iter()
@@ -226,4 +231,13 @@ fn a_lead_is_the_smallest_of_three_hosts_and_is_not_given_on_fewer() {
     assert!(toy.page().contains("1.20×</span> (up to <span class=\"measured\">7.77×"));
     toy.says("{{#lead demo times/slow times/fast above 2}}")
         .fails("book", &["but it is 1.200"]);
+}
+
+#[test]
+fn results_that_were_copied_in_are_not_called_yours() {
+    let toy = Toy::new();
+    toy.says(PROSE)
+        .write("target/inflight/box-7/demo.json", &another_run(&toy).to_string());
+    let page = Served::start(&toy).get("/");
+    assert!(page.contains("Machine in box-7") && !page.contains("yours: fails"));
 }

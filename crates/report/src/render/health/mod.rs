@@ -10,6 +10,7 @@ use super::side::Results;
 use super::table::Table;
 use super::{distinct, escape, grouped};
 use crate::recording::{Basis, LAB_PROGRAM, Recording, State, Verdict};
+use std::collections::BTreeSet;
 
 /// A line of the verdict names no more than this of anything.
 const NAMED: usize = 3;
@@ -23,6 +24,8 @@ pub struct Health {
     pub warnings: Vec<Advice>,
     /// Whether pinned copies, both ways, were held to a speed that they should reach.
     is_measured: bool,
+    /// A sentence.
+    pub date: String,
     /// Phrases.
     pub passed: Vec<String>,
     pub unchecked: Vec<String>,
@@ -32,6 +35,7 @@ pub struct Health {
 
 impl Health {
     pub fn of(results: &Results) -> Self {
+        let results = &results.newest();
         let mut health = Self {
             attention: results.troubles.clone(),
             warnings: warnings::warnings(results),
@@ -40,6 +44,13 @@ impl Health {
         let subjects =
             results.recordings.iter().filter(|(subject, _)| *subject != LAB_PROGRAM);
         let all: Vec<&Recording> = subjects.map(|(_, recording)| recording).collect();
+        let days = BTreeSet::from_iter(all.iter().map(|one| one.day()));
+        health.date = match (days.first(), days.last()) {
+            (Some(first), Some(last)) if first != last => {
+                format!("Measured from {first} to {last}.")
+            }
+            (day, _) => day.map_or(String::new(), |day| format!("Measured on {day}.")),
+        };
         health.conditions(&all);
         if all.iter().any(|recording| recording.machine.gpu.is_some()) {
             health.speeds(results);
@@ -57,6 +68,11 @@ impl Health {
             ));
         } else {
             health.unchecked.push("anything but a program from the lab".into());
+        }
+        if !results.damaged.is_empty() {
+            let files = some_of(results.damaged.iter().map(|file| format!("`{file}`")));
+            health.unchecked.insert(0, format!("{files}, which could not be read"));
+            health.is_measured = false;
         }
         health
     }
@@ -93,8 +109,9 @@ impl Health {
     pub fn html(&self, results: &Results, book: Option<&str>) -> String {
         let [class, mark, word] = self.verdict();
         let mut body = format!(
-            "<h2><span aria-hidden=\"true\">{mark}</span> {}: {word}</h2>",
+            "<h2><span aria-hidden=\"true\">{mark}</span> {}: {word}</h2><p>{}</p>",
             escape(&results.title()),
+            escape(&self.date),
         );
         let faults =
             self.attention.iter().map(|text| format!("<li>{}</li>", prose(text)));

@@ -4,6 +4,7 @@ use super::Health;
 use crate::recording::{Link, Series};
 use crate::render::side::Results;
 use crate::render::units;
+use std::time::{Duration, UNIX_EPOCH};
 
 /// Packet headers leave a healthy link at least this much of its rate.
 const USUAL_SHARE: f64 = 0.65;
@@ -51,12 +52,16 @@ fn matching<'a>(
     series.filter(move |series| series.name.starts_with(start))
 }
 
-/// The largest copy in the first source that has a large one.
+/// The largest copy in the first source that has a large one, unless another is from a later sitting.
 fn large_copy(results: &Results, sources: Sources) -> Option<&Series> {
-    sources.iter().find_map(|&source| {
+    const SITTING: Duration = Duration::from_secs(3600);
+    let copies = Vec::from_iter(sources.iter().filter_map(|&source| {
         let largest = matching(results, source).max_by_key(|series| series.bytes)?;
-        (largest.bytes >= Some(LARGE)).then_some(largest)
-    })
+        let date = humantime::parse_rfc3339_weak(&results.recordings[source.0].date);
+        (largest.bytes >= Some(LARGE)).then(|| (date.unwrap_or(UNIX_EPOCH), largest))
+    }));
+    let newest = copies.iter().map(|(date, _)| *date).max()?;
+    copies.into_iter().find(|(date, _)| *date + SITTING >= newest).map(|(_, copy)| copy)
 }
 
 fn bandwidth(results: &Results, sources: Sources) -> Option<f64> {

@@ -1,0 +1,6 @@
+//! Learns each PyTorch operator's tensors, through the callbacks that its profiler uses. A kernel's
+//! arguments give addresses but no sizes, and an operator's tensors give both.
+
+pub mod operators;
+pub mod switch;
+mod tensors;

@@ -1,0 +1,74 @@
+//! Which framework's words the advice is in.
+
+use crate::fields::{Reader, Writer};
+
+/// What a process has loaded.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Loaded {
+    pub python: bool,
+    pub torch: bool,
+    pub cupy: bool,
+    pub jax: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Framework {
+    PyTorch,
+    CuPy,
+    Jax,
+    Rust,
+    Cuda,
+}
+
+impl Framework {
+    /// PyTorch's own work is known by its operators. Without them, it may have been imported only in passing.
+    pub fn of(loaded: Loaded, has_operators: bool, has_rust_frames: bool) -> Self {
+        match loaded {
+            Loaded { python: true, .. } if has_operators => Self::PyTorch,
+            Loaded { cupy: true, .. } => Self::CuPy,
+            Loaded { jax: true, .. } => Self::Jax,
+            Loaded { python: true, torch: true, .. } => Self::PyTorch,
+            _ if has_rust_frames => Self::Rust,
+            _ => Self::Cuda,
+        }
+    }
+
+    /// As a trace gives it.
+    pub fn id(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    pub fn from_id(id: &str) -> Self {
+        let all = [Self::PyTorch, Self::CuPy, Self::Jax, Self::Rust];
+        all.into_iter().find(|one| one.id() == id).unwrap_or(Self::Cuda)
+    }
+}
+
+impl Writer {
+    pub fn loaded(&mut self, Loaded { python, torch, cupy, jax }: Loaded) -> &mut Self {
+        self.put(python).put(torch).put(cupy).put(jax)
+    }
+}
+
+impl Reader<'_> {
+    pub fn loaded(&mut self) -> Option<Loaded> {
+        Some(Loaded {
+            python: self.take()?,
+            torch: self.take()?,
+            cupy: self.take()?,
+            jax: self.take()?,
+        })
+    }
+}
+
+#[test]
+fn a_native_program_with_pytorchs_libraries_keeps_its_own_words() {
+    let native = Loaded { torch: true, ..Loaded::default() };
+    assert_eq!(Framework::of(native, true, true), Framework::Rust);
+    assert_eq!(Framework::of(native, false, false), Framework::Cuda);
+    let both = Loaded { python: true, jax: true, ..native };
+    assert_eq!(
+        [true, false].map(|operators| Framework::of(both, operators, false)),
+        [Framework::PyTorch, Framework::Jax]
+    );
+}
