@@ -1,4 +1,4 @@
-//! Gives each example its summary, its fingerprint and its reference recording, so
+//! Gives each example its summary, its hashes, its claims' words and its reference recording, so
 //! that a binary needs no checkout beside it, and the traced copy of its lesson.
 
 #[cfg(not(feature = "experiments"))]
@@ -20,13 +20,17 @@ fn main() -> std::io::Result<()> {
         }
     }
 
-    // A flag or a variable can override the profile that the fingerprint has counted.
+    // A flag or a variable can override the profile.
     let unoptimised =
         env::var("OPT_LEVEL").is_ok_and(|level| ["0", "1"].contains(&&*level));
-    let cudarc = fingerprint::cudarc_version(&root);
+    let versions = fingerprint::versions(&root)?;
+    fs::write(out.join("versions.rs"), format!("{:?}", Vec::from_iter(&versions)))?;
     let pending =
         read_source(&root.join("assets/recordings/pending.txt")).unwrap_or_default();
-    for (name, mut fingerprint) in fingerprint::of_examples(&root)? {
+    for name in fingerprint::examples(&root)? {
+        let (mut fingerprint, measures) = fingerprint::of_example(&root, &name)?;
+        let measured =
+            Vec::from_iter(measures.iter().map(|&what| (what, &versions[what])));
         if unoptimised {
             fingerprint = fingerprint::hash(&[fingerprint, "unoptimised".into()]);
         }
@@ -40,10 +44,11 @@ fn main() -> std::io::Result<()> {
         } else {
             "None".into()
         };
+        let claims = read_source(&example.join("claims.toml")).unwrap_or_default();
         let is_pending = pending.lines().any(|line| line.trim() == name);
         let facts = format!(
             "inflight_harness::cli::Source {{ name: {name:?}, about: {about:?}, \
-             fingerprint: {fingerprint:?}, cudarc: {cudarc:?}, reference: {reference}, \
+             fingerprint: {fingerprint:?}, measured: &{measured:?}, claims: {claims:?}, reference: {reference}, \
              is_pending: {is_pending} }}"
         );
         let lesson = read_source(&example.join("lesson.rs")).unwrap_or_default();

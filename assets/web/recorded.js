@@ -7,22 +7,28 @@
  * @typedef {Record<string, Excerpt | undefined>} Excerpts
  * @typedef {{reference: Excerpts, yours: Excerpts}} RecordedData
  * @typedef {(bytes: number) => number} Curve
+ * @typedef {number[][]} Points Each is a size and its time.
  */
 
 const Recorded = (() => {
-  /** Time by size, through the numbers named `prefix` and a size. Flat below the first, and in
-   * proportion beyond the last.
-   * @param {Record<string, number>} numbers @param {string} prefix @returns {Curve} */
-  function curve(numbers, prefix) {
-    const points = Object.entries(numbers)
+  /** The numbers named `prefix` and a size, in order of size.
+   * @param {Record<string, number>} numbers @param {string} prefix @returns {Points} */
+  function points(numbers, prefix) {
+    return Object.entries(numbers)
       .filter(([name]) => name.startsWith(prefix))
       .map(([name, time]) => [Number(name.slice(prefix.length)), time])
       .sort(([a], [b]) => a - b);
+  }
+
+  /** Time by size, through those. Flat below the first, and in proportion beyond the last.
+   * @param {Record<string, number>} numbers @param {string} prefix @returns {Curve} */
+  function curve(numbers, prefix) {
+    const all = points(numbers, prefix);
     return (bytes) => {
-      const index = points.findIndex(([size]) => size >= bytes);
-      const [x1, y1] = points.at(index) ?? [1, 0];
+      const index = all.findIndex(([size]) => size >= bytes);
+      const [x1, y1] = all.at(index) ?? [1, 0];
       if (index <= 0) return index === 0 ? y1 : (y1 * bytes) / x1;
-      const [x0, y0] = points[index - 1];
+      const [x0, y0] = all[index - 1];
       return y0 + ((y1 - y0) * (bytes - x0)) / (x1 - x0);
     };
   }
@@ -42,5 +48,5 @@ const Recorded = (() => {
     return ours.length === 0 ? your : `${your}, and for ${ours.join(", ")}, ${our}`;
   }
 
-  return { curve, numbers, source };
+  return { points, curve, numbers, source };
 })();

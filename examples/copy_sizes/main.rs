@@ -55,22 +55,15 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     let pinned_gain = |times: &Times| times.nth(0).over(times.nth(1));
     run.observed(
         "small_copies_cost_alike",
-        "A pinned upload of 16 times the bytes, 1 KiB, takes under 1.5 times as long",
         ups[2].nth(1).over(ups[0].nth(1)).below(1.5),
     );
-    run.observed(
-        "pinning_is_no_help_when_tiny",
-        "For 64 bytes, a pageable upload takes under 1.5 times as long as a pinned one",
-        pinned_gain(&ups[0]).below(1.5),
-    );
+    run.observed("pinning_is_no_help_when_tiny", pinned_gain(&ups[0]).below(1.5));
     run.observed(
         "pinned_wins_when_large",
-        "The largest copy is faster with pinned memory, in both directions",
         pinned_gain(up).above(1.0).and(pinned_gain(down).above(1.0)),
     );
     run.observed(
         "two_numbers_describe_it",
-        "Latency plus size over bandwidth gives every pinned upload's time within 25%",
         pinned_fit.map_or(Finding::exact(false, "no line fits"), |fit| {
             let worst = fit.worst_error;
             Finding::exact(worst < 0.25, format!("worst error {:.0}%", worst * 100.0))
@@ -199,11 +192,7 @@ fn link_under_load(
             share.above(0.7)
         }
     };
-    run.observed(
-        "near_link_rate",
-        "A large pinned upload reaches 70% of the link's theoretical rate",
-        finding,
-    );
+    run.observed("near_link_rate", finding);
     Ok(())
 }
 
@@ -240,10 +229,6 @@ fn both_ways(
         Some(..2) => Finding::skipped("it needs two copy engines"),
         _ => times.ratio("at_once", "in_turn").below(0.9),
     };
-    run.observed(
-        "directions_overlap",
-        "An upload and a download finish sooner on two streams than on one",
-        overlap,
-    );
+    run.observed("directions_overlap", overlap);
     Ok(())
 }

@@ -57,28 +57,19 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     };
     run.observed(
         "fresh_needs_reuse",
-        "Allocating and freeing pinned memory costs more than a pageable upload",
         setup["fresh"].over(&uploads["pageable"]).above(1.0),
     );
-    run.observed(
-        "pool_is_nearly_free",
-        "Taking a buffer from a pool costs under 1% of allocating one",
-        setup.ratio("pooled", "fresh").below(0.01),
-    );
+    run.observed("pool_is_nearly_free", setup.ratio("pooled", "fresh").below(0.01));
     run.observed(
         "registering_is_cheaper",
-        "Registering memory that exists costs less than allocating pinned memory",
         if_registered(&|| setup.ratio("registered", "fresh").below(1.0)),
     );
     run.observed(
         "registered_is_as_fast",
-        "Registered memory uploads within 25% of the speed of allocated pinned memory",
         if_registered(&|| uploads.ratio("registered", "pinned").below(1.25)),
     );
     run.observed(
         "combined_is_no_faster",
-        "Write-combined memory uploads no more than 5% faster than cached pinned \
-         memory",
         uploads.ratio("combined", "pinned").above(0.95),
     );
     reads(run, gpu, &data)?;
@@ -155,14 +146,9 @@ fn reads(run: &mut Run, gpu: &Gpu, data: &[f32]) -> Result {
     let times = run.time(ways, &mut ())?;
     run.observed(
         "pinned_reads_normally",
-        "The CPU reads cached pinned memory about as fast as pageable memory",
         times.ratio("pinned", "pageable").below(1.25),
     );
-    run.observed(
-        "combined_reads_slowly",
-        "The CPU reads write-combined memory at less than half the speed",
-        times.ratio("combined", "pinned").above(2.0),
-    );
+    run.observed("combined_reads_slowly", times.ratio("combined", "pinned").above(2.0));
     Ok(())
 }
 
@@ -187,10 +173,6 @@ fn rounding(run: &mut Run, gpu: &Gpu) -> Result {
         });
     }
     let times = run.time(ways, &mut ())?;
-    run.observed(
-        "rounding_costs_time",
-        "Rounding a request up to a power of two costs time as well as memory",
-        times.ratio("rounded", "exact").above(1.25),
-    );
+    run.observed("rounding_costs_time", times.ratio("rounded", "exact").above(1.25));
     Ok(())
 }

@@ -47,28 +47,10 @@ fn there_and_back(run: &mut Run, gpu: &Gpu, compute: &Stream) -> Result {
         Ok((timeline, count_wrong(&gpu.read(y)?, &expected)))
     })?;
 
-    run.observed(
-        "kernel_reads_too_early",
-        "With no wait, a kernel on another stream misses the upload every time",
-        early.always(),
-    );
-    run.guaranteed(
-        "stream_wait_cures_it",
-        "A stream that waits for the upload's event sees the data",
-        STREAMS,
-        ordered.never(),
-    );
-    run.observed(
-        "memory_reused_too_soon",
-        "Device memory that another stream reuses at once spoils the kernel every time",
-        reused.always(),
-    );
-    run.guaranteed(
-        "waiting_back_cures_it",
-        "Reuse that waits for the kernel's event is safe",
-        STREAMS,
-        kept.never(),
-    );
+    run.observed("kernel_reads_too_early", early.always());
+    run.guaranteed("stream_wait_cures_it", STREAMS, ordered.never());
+    run.observed("memory_reused_too_soon", reused.always());
+    run.guaranteed("waiting_back_cures_it", STREAMS, kept.never());
     Ok(())
 }
 
@@ -97,17 +79,7 @@ fn synchronous(run: &mut Run, gpu: &Gpu, compute: &Stream) -> Result {
         })?;
         Ok((timeline, count_wrong(&gpu.read(y)?, &expected)))
     })?;
-    run.observed(
-        "synchronous_is_not",
-        "Behind a busy copy engine, a kernel misses a synchronous pageable upload \
-         every time",
-        early.always(),
-    );
-    run.guaranteed(
-        "default_wait_cures_it",
-        "After a wait for the default stream, that upload has arrived",
-        STREAMS,
-        waited.never(),
-    );
+    run.observed("synchronous_is_not", early.always());
+    run.guaranteed("default_wait_cures_it", STREAMS, waited.never());
     Ok(())
 }

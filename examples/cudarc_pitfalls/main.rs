@@ -56,25 +56,11 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     let figure = ("plain_slice", "Downloading into a plain slice of pinned memory");
     let [plain, plain_waited] = run.traced_race(figure, len, cases, &mut trial)?;
 
-    run.observed(
-        "as_slice_is_stale",
-        "With one stream, the locked cudarc's as_slice returns stale data every time",
-        alone.always(),
-    );
-    run.observed(
-        "second_stream_hides_it",
-        "With a second stream in the context, as_slice waits for the copy",
-        accompanied.never(),
-    );
-    run.observed(
-        "plain_slice_is_stale",
-        "In the locked cudarc, a copy into a plain slice of pinned memory is never \
-         waited for",
-        plain.always(),
-    );
+    run.observed("as_slice_is_stale", alone.always());
+    run.observed("second_stream_hides_it", accompanied.never());
+    run.observed("plain_slice_is_stale", plain.always());
     run.guaranteed(
         "waiting_cures_both",
-        "A wait for the stream cures both",
         STREAMS,
         waited.never().and(plain_waited.never()),
     );

@@ -47,32 +47,11 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     ];
     let figure = ("hidden", "Three things that are not waits");
     let [vec, print, pause] = run.traced_race(figure, len, cases, &mut trial)?;
-    run.observed(
-        "early_read_is_wrong",
-        "A pinned download that is read at once is wrong every time",
-        early.always(),
-    );
-    run.guaranteed(
-        "waiting_cures_it",
-        "After a wait for the stream, the download is right",
-        STREAMS,
-        waited.never(),
-    );
-    run.observed(
-        "a_vec_hides_it",
-        "A download into pageable memory is right with no wait",
-        vec.never(),
-    );
-    run.observed(
-        "a_print_hides_it",
-        "Reading back any value on the same stream hides the race",
-        print.never(),
-    );
-    run.observed(
-        "a_pause_is_no_cure",
-        "A pause that is shorter than the queued work leaves the race",
-        pause.sometimes(),
-    );
+    run.observed("early_read_is_wrong", early.always());
+    run.guaranteed("waiting_cures_it", STREAMS, waited.never());
+    run.observed("a_vec_hides_it", vec.never());
+    run.observed("a_print_hides_it", print.never());
+    run.observed("a_pause_is_no_cure", pause.sometimes());
     three_waits(run, gpu, device, data, &mut hosts[Memory::Pinned])
 }
 
@@ -103,8 +82,6 @@ fn three_waits(
     let [event, stream, device] = waits.map(|traces| traces.time_in(Waiting));
     run.observed(
         "narrower_waits_end_sooner",
-        "A wait for the event is shorter than one for the stream, and that than \
-         one for the device",
         event.over(&stream).below(1.0).and(stream.over(&device).below(1.0)),
     );
     Ok(())

@@ -39,7 +39,6 @@ fn timing(run: &mut Run, gpu: &Gpu) -> Result {
     );
     run.observed(
         "timed_events_measure",
-        "Timed events give the length of the work between them",
         Finding::exact(
             (elapsed / STALL.as_nanos() as f64 - 1.0).abs() < 0.1,
             format!("{timed:.2} ms"),
@@ -47,7 +46,6 @@ fn timing(run: &mut Run, gpu: &Gpu) -> Result {
     );
     run.guaranteed(
         "untimed_events_refuse",
-        "Asking untimed events for the time is an error",
         EVENTS,
         Finding::exact(
             untimed.is_err(),
@@ -68,11 +66,7 @@ fn timing(run: &mut Run, gpu: &Gpu) -> Result {
         });
     }
     let times = run.time(records, &mut ())?;
-    run.observed(
-        "timing_costs",
-        "Timed events are slower to record than untimed ones",
-        times.ratio("timed", "untimed").above(1.0),
-    );
+    run.observed("timing_costs", times.ratio("timed", "untimed").above(1.0));
     Ok(())
 }
 
@@ -109,16 +103,8 @@ fn sleeping(run: &mut Run, gpu: &Gpu) -> Result {
         cpu.iter().for_each(|series| run.series(series.clone()));
         cpu[1].over(&cpu[0]).below(0.1)
     };
-    run.observed(
-        "sleeping_frees_the_core",
-        "A sleeping wait uses under a tenth of the CPU time of a spinning one",
-        frugal,
-    );
-    run.observed(
-        "sleeping_wakes_late",
-        "A sleeping wait returns later than a spinning one",
-        late[1].over(&late[0]).above(1.0),
-    );
+    run.observed("sleeping_frees_the_core", frugal);
+    run.observed("sleeping_wakes_late", late[1].over(&late[0]).above(1.0));
     run.figure(
         "late",
         "Time beyond the kernel's length until the wait returned",
@@ -144,17 +130,8 @@ fn interprocess(run: &mut Run, gpu: &Gpu) -> Result {
             (flagged, second_process(run, gpu)?)
         }
     };
-    run.guaranteed(
-        "sharing_needs_both_flags",
-        "An event can be shared only if it is interprocess and untimed",
-        EVENTS,
-        flagged,
-    );
-    run.observed(
-        "another_process_waits",
-        "A second process sees a shared event pending, and can wait for it",
-        seen,
-    );
+    run.guaranteed("sharing_needs_both_flags", EVENTS, flagged);
+    run.observed("another_process_waits", seen);
     Ok(())
 }
 

@@ -33,12 +33,10 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
 
     run.observed(
         "a_second_stream_slows_it",
-        "In the locked cudarc, an unused stream slows small kernels by over a tenth",
         times.ratio("two_streams", "one_stream").above(1.1),
     );
     run.observed(
         "tracking_is_the_cause",
-        "With tracking off, the unused stream costs under a tenth",
         times.ratio("untracked", "one_stream").below(1.1),
     );
     Ok(())

@@ -54,16 +54,8 @@ fn snapshots(run: &mut Run, gpu: &Gpu) -> Result {
         }
         Ok(count_wrong(&gpu.read(device)?, &[1.0; LEN]))
     })?;
-    run.observed(
-        "a_call_takes_a_snapshot",
-        "A pageable source may be refilled as soon as its copy's call returns",
-        copied.never(),
-    );
-    run.observed(
-        "a_capture_takes_none",
-        "When that call is captured, a refill changes what the GPU gets",
-        captured.sometimes(),
-    );
+    run.observed("a_call_takes_a_snapshot", copied.never());
+    run.observed("a_capture_takes_none", captured.sometimes());
     Ok(())
 }
 
@@ -89,22 +81,9 @@ fn races(run: &mut Run, gpu: &Gpu) -> Result {
             }
             Ok(count_wrong(&gpu.read(device)?, &[1.0; LEN]))
         })?;
-    run.observed(
-        "pinned_replays_race",
-        "Refilling a pinned source after the launch corrupts a replay",
-        pinned.sometimes(),
-    );
-    run.guaranteed(
-        "an_event_fixes_it",
-        "After a wait for an event behind the replay, the source is free",
-        EVENTS,
-        waited.never(),
-    );
-    run.observed(
-        "pageable_replays_do_not",
-        "A pageable source may be refilled as soon as a replay's launch returns",
-        pageable.never(),
-    );
+    run.observed("pinned_replays_race", pinned.sometimes());
+    run.guaranteed("an_event_fixes_it", EVENTS, waited.never());
+    run.observed("pageable_replays_do_not", pageable.never());
 
     let mut ways = Comparison::new("launch", "Time of one replay behind a stall");
     ways.wait_for(stream).noting_returns().rounds(21, Duration::from_millis(200));
@@ -118,7 +97,6 @@ fn races(run: &mut Run, gpu: &Gpu) -> Result {
     let times = run.time(ways, &mut ())?;
     run.observed(
         "a_pageable_launch_waits",
-        "With a pageable source, the launch holds the host until the stream has caught up",
         returned(&times["pageable"]).over(&times["pageable"]).above(0.5),
     );
     Ok(())
@@ -148,11 +126,7 @@ fn savings(run: &mut Run, gpu: &Gpu, count: usize) -> Result {
         Ok(stager.upload_each(stream, buffers, devices)?)
     });
     let times = run.time(ways, devices)?;
-    run.observed(
-        "copies_gain_little",
-        "Replayed, many small copies take over half as long as their calls do",
-        times.ratio("graph", "calls").above(0.5),
-    );
+    run.observed("copies_gain_little", times.ratio("graph", "calls").above(0.5));
 
     let few = count.min(10);
     let title = format!("Time to upload {few} of them");
@@ -165,7 +139,6 @@ fn savings(run: &mut Run, gpu: &Gpu, count: usize) -> Result {
     let times = against_a_replay(run, gpu, ("kernels", &title), Kernel, launches)?;
     run.observed(
         "kernels_gain_much",
-        "Replayed, many kernels hold the host for under half as long as their launches do",
         returned(&times["graph"]).over(&returned(&times["calls"])).below(0.5),
     );
     Ok(())
@@ -195,24 +168,12 @@ fn refusals(run: &mut Run, gpu: &Gpu) -> Result {
             error.map_or("it was allowed".into(), |error| format!("{:?}", error.0)),
         )
     };
-    run.observed(
-        "no_waiting",
-        "Waiting for the stream fails the capture",
-        refused(&|| stream.synchronize()),
-    );
-    run.observed(
-        "no_waiting_elsewhere",
-        "Waiting for another stream fails it too",
-        refused(&|| other.synchronize()),
-    );
+    run.observed("no_waiting", refused(&|| stream.synchronize()));
+    run.observed("no_waiting_elsewhere", refused(&|| other.synchronize()));
     // SAFETY: the memory is never read.
     let pin =
         || unsafe { gpu.context.alloc_pinned_with_flags::<f32>(LEN, 0) }.map(drop);
-    run.observed(
-        "no_pinning",
-        "Allocating pinned memory fails a capture in the global mode",
-        refused(&pin),
-    );
+    run.observed("no_pinning", refused(&pin));
 
     let (host, device) =
         (PinnedBuffer::<f32>::zeroed(&gpu.context, LEN)?, gpu.zeros(LEN)?);
@@ -225,7 +186,6 @@ fn refusals(run: &mut Run, gpu: &Gpu) -> Result {
     let evidence = error.as_ref().map_or("it was captured".into(), ToString::to_string);
     run.observed(
         "the_library_refuses",
-        "The library refuses to be captured, and leaves the capture valid",
         Finding::exact(error == Some(transfer::Error::Capturing), evidence),
     );
     Ok(())

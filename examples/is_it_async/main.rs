@@ -53,21 +53,8 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
             format!("{} of {trials} returned early", counts[index]),
         )
     };
-    run.observed(
-        "upload_is_async",
-        "A pinned upload returns before earlier work has ended",
-        expect(0, trials),
-    );
-    run.observed(
-        "download_is_async",
-        "A pinned download returns before earlier work has ended",
-        expect(1, trials),
-    );
-    run.guaranteed(
-        "control_is_caught",
-        "The test reports a copy followed by a wait as blocking",
-        STREAMS,
-        expect(2, 0).and(expect(3, 0)),
-    );
+    run.observed("upload_is_async", expect(0, trials));
+    run.observed("download_is_async", expect(1, trials));
+    run.guaranteed("control_is_caught", STREAMS, expect(2, 0).and(expect(3, 0)));
     Ok(())
 }

@@ -31,7 +31,6 @@ fn one_program(
     let wrong = side_by_side(run, gpu, kernel, &model, "program", program)?;
     run.observed(
         "your_bytes_are_right",
-        "The program leaves the bytes that it would if it ran one line at a time",
         Finding::exact(wrong == 0, format!("wrong buffers and reads: {wrong}")),
     );
     Ok(())
@@ -84,10 +83,8 @@ fn trials(run: &mut Run, gpu: &Gpu, kernel: &LabKernel) -> Result {
         0 => Finding::skipped("no program fits in memory"),
         _ => finding,
     };
-    for (id, words, fraction, most) in [
-        ("median_error", "half of the programs within 10%", 0.5, 0.10),
-        ("high_error", "nine programs in ten within 25%", 0.9, 0.25),
-    ] {
+    for (id, fraction, most) in [("median_error", 0.5, 0.10), ("high_error", 0.9, 0.25)]
+    {
         let error = Prediction::error_at(&points, fraction);
         run.value(
             id,
@@ -98,7 +95,6 @@ fn trials(run: &mut Run, gpu: &Gpu, kernel: &LabKernel) -> Result {
         );
         run.observed(
             &format!("{id}_is_small"),
-            &format!("The model gives the time of {words}"),
             of_the_trials(Finding::exact(
                 error <= most,
                 format!("within {:.1}%", error * 100.0),
@@ -107,7 +103,6 @@ fn trials(run: &mut Run, gpu: &Gpu, kernel: &LabKernel) -> Result {
     }
     run.observed(
         "no_race_means_right_bytes",
-        "Every program in which the lab finds no race delivers the right bytes",
         of_the_trials(Finding::exact(wrong == 0, format!("{wrong} went wrong"))),
     );
     Ok(())

@@ -134,7 +134,6 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     let with_cores = |finding: Finding| finding.given_cores(CORES, cores);
     run.observed(
         "mapping_beats_reading",
-        "Mapping a cached file is faster than reading it all first",
         Finding::exact(
             slow["mmap"].samples_ns.iter().max() < slow["read"].samples_ns.iter().min(),
             format!(
@@ -147,12 +146,10 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
         .map(|&time| slow["mmap"].median() / time as f64);
     run.observed(
         "the_library_beats_mapping",
-        "The library loads a cached file over twice as fast as a map and plain copies",
         with_cores(Estimate::of(gains).above(2.0)),
     );
     run.observed(
         "cached_2GB_is_near_the_floor",
-        "Loading a cached file takes at most 1.15 times as long as one pinned copy",
         with_cores(fast.ratio("inflight", "floor").below(1.15)),
     );
 
@@ -190,6 +187,6 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
         None => Finding::skipped("this system will not drop the file from its cache"),
     };
     cold.into_iter().for_each(|series| run.series(series));
-    run.observed("cold_the_disk_decides", "From the disk, every way takes over twice as long as the library does from the cache", finding);
+    run.observed("cold_the_disk_decides", finding);
     Ok(())
 }

@@ -33,7 +33,6 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
 
     run.observed(
         "separate_memory",
-        "The GPU has memory of its own, so data has to cross a link to reach it",
         Finding::exact(
             !integrated,
             if integrated { "integrated" } else { "not integrated" },
@@ -41,12 +40,10 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     );
     run.observed(
         "two_copy_engines",
-        "The GPU has copy engines for both directions at once",
         Finding::exact(copy_engines >= 2, format!("{copy_engines} reported")),
     );
     run.observed(
         "full_width",
-        "The link has all 16 lanes",
         link.map_or(Finding::skipped("no PCIe link was reported"), |(_, width)| {
             Finding::exact(width >= 16, format!("{width} lanes"))
         }),

@@ -40,17 +40,14 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     let times = run.time(ways, &mut device)?;
     run.observed(
         "waiting_once_is_faster",
-        "Waiting once is faster than waiting after each pageable upload",
         times.ratio("pageable_each", "pageable_once").above(1.0),
     );
     run.observed(
         "pinning_gains_little",
-        "With buffers this small, pinning them less than halves the time",
         times.ratio("pinned_once", "pageable_once").above(0.5),
     );
     run.observed(
         "packing_wins",
-        "Packing the buffers into one copy is faster than any way of sending each",
         times
             .ratio("pinned_once", "packed")
             .above(1.0)
@@ -62,15 +59,9 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     let wide = strided(run, gpu, figure, count, LEN)?;
     let figure = ("narrow", "Narrow rows: a quarter of each row of 16");
     let narrow = strided(run, gpu, figure, count * LEN / 4, 4)?;
-    run.observed(
-        "one_call_beats_row_by_row",
-        "One two-dimensional copy is over twice as fast as a copy for each wide row",
-        wide.ratio("rows", "pitched").above(2.0),
-    );
+    run.observed("one_call_beats_row_by_row", wide.ratio("rows", "pitched").above(2.0));
     run.observed(
         "narrow_rows_are_slow",
-        "A two-dimensional copy of the same bytes takes over twice as long with \
-         narrow rows",
         narrow["pitched"].over(&wide["pitched"]).above(2.0),
     );
     Ok(())
@@ -100,11 +91,7 @@ fn host_time(
         }
     }
     let [each, once] = loops.map(|traces| traces.time_in(Waiting));
-    run.observed(
-        "the_waits_vanish",
-        "The one wait takes under 5% of the time of the many",
-        once.over(&each).below(0.05),
-    );
+    run.observed("the_waits_vanish", once.over(&each).below(0.05));
     Ok(())
 }
 

@@ -32,16 +32,8 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
             stream.synchronize()?;
             require_equal(host, data).map(|()| missing)
         })?;
-    run.observed(
-        "a_dropped_guard_works",
-        "A borrowing guard that is dropped prevents the early read",
-        dropped.never(),
-    );
-    run.observed(
-        "a_forgotten_guard_fails",
-        "Forgetting the guard brings the early read back, in safe code",
-        forgotten.always(),
-    );
+    run.observed("a_dropped_guard_works", dropped.never());
+    run.observed("a_forgotten_guard_fails", forgotten.always());
 
     let pool = &PinnedPool::new(&gpu.context, 256 * len * F32);
     let cases = [
@@ -53,11 +45,7 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
             let arrived = lesson::upload_and_spoil(stream, pool, data, forget)?;
             Ok(count_wrong(&gpu.read(&arrived)?, data))
         })?;
-    run.observed(
-        "owning_survives_both",
-        "A transfer that owns its buffers is right whether dropped or forgotten",
-        dropped.never().and(forgotten.never()),
-    );
+    run.observed("owning_survives_both", dropped.never().and(forgotten.never()));
     awaiting(run, gpu, &data[..len.min(256)])
 }
 
@@ -136,23 +124,11 @@ fn awaiting(run: &mut Run, gpu: &Gpu, data: &[f32]) -> Result {
         behind.median.max(0.0) * PROMPT_NS,
         Unit::Nanoseconds,
     );
-    run.observed(
-        "a_future_wakes_promptly",
-        "A future wakes less than 100 µs after a spinning thread would",
-        behind.below(1.0),
-    );
-    run.observed(
-        "a_future_spares_the_core",
-        "Awaiting uses under half the CPU time of spinning",
-        frugal,
-    );
+    run.observed("a_future_wakes_promptly", behind.below(1.0));
+    run.observed("a_future_spares_the_core", frugal);
     let shares =
         cancelled.samples_ns.iter().map(|&time| time as f64 / STALL.as_nanos() as f64);
-    run.observed(
-        "cancelling_does_not_wait",
-        "Dropping a future takes under a tenth of the time that its copy still needs",
-        Estimate::of(shares).below(0.1),
-    );
+    run.observed("cancelling_does_not_wait", Estimate::of(shares).below(0.1));
     late.into_iter().chain([cancelled]).for_each(|series| run.series(series));
     Ok(())
 }

@@ -21,21 +21,9 @@ fn measure(run: &mut Run) -> Result {
     run.value("pages", "Pages", Host, (bytes / page) as f64, Unit::Count);
 
     let [lazy, faults, locked] = os::count_pages(run, bytes, page)?;
-    run.observed(
-        "allocation_is_lazy",
-        "Allocating memory takes no RAM until it is touched",
-        lazy,
-    );
-    run.observed(
-        "one_fault_a_page",
-        "Each page faults once, on its first touch",
-        faults,
-    );
-    run.observed(
-        "locked_pages_stay",
-        "Locked pages are resident and cannot be given up",
-        locked,
-    );
+    run.observed("allocation_is_lazy", lazy);
+    run.observed("one_fault_a_page", faults);
+    run.observed("locked_pages_stay", locked);
 
     let mut touches = Comparison::new("touch", "Time to write one byte to every page");
     touches.rounds(31, Duration::from_secs(1));
@@ -49,11 +37,7 @@ fn measure(run: &mut Run) -> Result {
     });
     touches.arm("again", "Touching them again", Pageable, write).prepare(write);
     let times = run.time(touches, &mut lesson::allocate(bytes)?)?;
-    run.observed(
-        "first_touch_is_slow",
-        "The first touch of a page takes over five times as long as a later one",
-        times.ratio("first", "again").above(5.0),
-    );
+    run.observed("first_touch_is_slow", times.ratio("first", "again").above(5.0));
     Ok(())
 }
 

@@ -48,25 +48,15 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     let pinning = run.time(pinning, &mut ())?;
     require_equal(spare, data)?;
 
-    run.observed(
-        "pinned_is_faster",
-        "An upload from pinned memory is faster than one from pageable memory",
-        uploads.ratio("pageable", "pinned").above(1.0),
-    );
+    run.observed("pinned_is_faster", uploads.ratio("pageable", "pinned").above(1.0));
     run.observed(
         "fresh_pinning_loses",
-        "Pinning a fresh buffer for one upload is slower than not pinning",
         uploads.ratio("pin_fresh", "pageable").above(1.0),
     );
     run.observed(
         "reuse_gains_little",
-        "Copying through a reused pinned buffer saves less than a quarter of the time",
         uploads.ratio("pin_reused", "pageable").above(0.75),
     );
-    run.observed(
-        "allocation_dominates",
-        "Allocating and freeing pinned memory takes longer than filling it",
-        pinning.ratio("fresh", "reused").above(2.0),
-    );
+    run.observed("allocation_dominates", pinning.ratio("fresh", "reused").above(2.0));
     Ok(())
 }

@@ -102,15 +102,10 @@ fn by_hand(run: &mut Run, rig: &mut Rig) -> Result {
             Finding::skipped(format!("this host's cores gather a batch {otherwise}"))
         }
     };
-    run.observed(
-        "it_starts_starved",
-        "Taking the stages in turn leaves the GPU idle over 5% of the time",
-        busy(&starved, LEISURELY).below(0.95),
-    );
+    run.observed("it_starts_starved", busy(&starved, LEISURELY).below(0.95));
     let hidden = gather < LEISURELY.as_nanos() as f64 && gather > upload;
     run.observed(
         "running_ahead_helps",
-        "Letting the host run ahead more than halves the GPU's idle time",
         given(
             hidden,
             "more slowly than the kernel runs, or faster than it uploads",
@@ -119,7 +114,6 @@ fn by_hand(run: &mut Run, rig: &mut Rig) -> Result {
     );
     run.observed(
         "a_second_stream_helps",
-        "A stream for uploads cuts the idle time again",
         given(
             gather < LEISURELY.as_nanos() as f64,
             "more slowly than the kernel runs",
@@ -130,7 +124,6 @@ fn by_hand(run: &mut Run, rig: &mut Rig) -> Result {
         host_bound.series(|timeline| pace(timeline, SHORT).0 as u64 * FEW as u64);
     run.observed(
         "overlap_can_gain_nothing",
-        "When gathering is the longest stage, it alone sets the pace of an overlapped loop",
         given(
             gather > upload.max(SHORT.as_nanos() as f64),
             "faster than it is uploaded or used",
@@ -188,7 +181,6 @@ fn at_length(
         let link_keeps_up = rig.upload_time()? < SHORT;
         run.observed(
             "loader_feeds_a_short_kernel",
-            "With a loader, a 2 ms kernel is running over 90% of the time",
             with_cores(match link_keeps_up {
                 true => loaded.above(0.9),
                 false => Finding::skipped(
@@ -197,16 +189,8 @@ fn at_length(
             }),
         );
     } else {
-        run.observed(
-            "loader_feeds_a_long_kernel",
-            "With a loader, a 10 ms kernel is running over 98% of the time",
-            with_cores(loaded.above(0.98)),
-        );
-        run.observed(
-            "prefetcher_keeps_it_busy",
-            "With a prefetcher and nothing to gather, a 10 ms kernel is running over 95% of the time",
-            ready.above(0.95),
-        );
+        run.observed("loader_feeds_a_long_kernel", with_cores(loaded.above(0.98)));
+        run.observed("prefetcher_keeps_it_busy", ready.above(0.95));
     }
     Ok(())
 }
@@ -230,7 +214,6 @@ fn gathering(run: &mut Run, rig: &mut Rig) -> Result {
     let times = run.time(ways, &mut 0)?;
     run.observed(
         "a_fresh_vec_costs",
-        "Gathering a batch into a fresh Vec is slower than into one that is used again",
         match rig.ordinary.len() > 32 * MIB {
             true => times.ratio("fresh", "reused").above(1.0),
             false => Finding::skipped(

@@ -50,7 +50,6 @@ fn images(run: &mut Run, gpu: &Gpu) -> Result {
     let times = run.time(ways, &mut gpu.zeros(len)?)?;
     run.observed(
         "bytes_beat_pinned_floats",
-        "Sending u8 and widening it on the GPU takes under half as long as sending pinned f32",
         times.ratio("on_the_gpu", "floor").below(0.5),
     );
     Ok(())
@@ -157,35 +156,15 @@ fn narrowing(run: &mut Run, gpu: &Gpu, floats: &[f32]) -> Result {
     .unchecked();
     let times = run.time(ways, &mut landing(gpu, floats.len())?)?;
     let cores = run.machine().cores;
-    for (id, statement, other, bound) in [
-        (
-            "narrowing_beats_the_floor",
-            "Ordinary f32, narrowed while it is staged, arrives sooner than pinned f32",
-            "floor",
-            1.0,
-        ),
-        (
-            "one_pass_beats_two",
-            "Narrowing while staging is faster than narrowing first",
-            "two_passes",
-            1.0,
-        ),
-        (
-            "tuning_pays",
-            "The tuned loop is faster than the plain one",
-            "plain_loop",
-            1.0,
-        ),
-        (
-            "narrowing_meets_its_target",
-            "Narrowing while staging takes at most 0.6 times as long as the pinned f32 copy",
-            "floor",
-            0.6,
-        ),
+    for (id, other, bound) in [
+        ("narrowing_beats_the_floor", "floor", 1.0),
+        ("one_pass_beats_two", "two_passes", 1.0),
+        ("tuning_pays", "plain_loop", 1.0),
+        ("narrowing_meets_its_target", "floor", 0.6),
     ] {
         let finding =
             times.ratio("inflight", other).below(bound).given_cores(CORES, cores);
-        run.observed(id, statement, finding);
+        run.observed(id, finding);
     }
     Ok(())
 }
@@ -205,10 +184,6 @@ fn one_core(run: &mut Run, gpu: &Gpu, floats: &[f32]) -> Result {
         Ok(narrowed(stager, &gpu.stream, floats, half, narrow_tuned)?)
     });
     let times = run.time(ways, &mut landing(gpu, floats.len())?)?;
-    run.observed(
-        "one_core_is_too_few",
-        "On one core, narrowing takes longer than sending pinned f32",
-        times.ratio("narrowed", "floor").above(1.0),
-    );
+    run.observed("one_core_is_too_few", times.ratio("narrowed", "floor").above(1.0));
     Ok(())
 }

@@ -53,32 +53,10 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
         Ok((timeline, count_wrong(&gpu.read(device)?, first)))
     })?;
 
-    run.observed(
-        "refilling_corrupts",
-        "Refilling a pinned source in flight corrupts the upload every time",
-        pinned.always(),
-    );
-    run.guaranteed(
-        "waiting_cures_it",
-        "After a wait for the stream, the source may be refilled",
-        STREAMS,
-        waited.never(),
-    );
-    run.observed(
-        "pageable_is_immune",
-        "A pageable source may be refilled as soon as the call returns",
-        pageable.never(),
-    );
-    run.observed(
-        "pools_corrupt",
-        "A source that goes back to a plain pool in flight is corrupted every time",
-        plain.always(),
-    );
-    run.guaranteed(
-        "events_cure_pools",
-        "A pool that waits for each buffer's event is safe",
-        EVENTS,
-        events.never(),
-    );
+    run.observed("refilling_corrupts", pinned.always());
+    run.guaranteed("waiting_cures_it", STREAMS, waited.never());
+    run.observed("pageable_is_immune", pageable.never());
+    run.observed("pools_corrupt", plain.always());
+    run.guaranteed("events_cure_pools", EVENTS, events.never());
     Ok(())
 }

@@ -59,13 +59,20 @@ pub fn beside_busy_cores(
     let with_cores = |finding: Finding| finding.given_cores(4, cores as u32);
     run.observed(
         "half_the_cores_are_enough",
-        "With half of the cores busy, the stager still beats a plain copy",
         with_cores(all[1].nth(0).over(all[1].nth(1)).above(1.0)),
     );
     run.observed(
         "busy_cores_take_the_gain",
-        "With two busy threads for each core, the stager takes over twice as long as with none",
-        with_cores(Estimate::of(all[3].nth(1).samples_ns.iter().map(|&time| time as f64 / all[0].nth(1).median())).above(2.0)),
+        with_cores(
+            Estimate::of(
+                all[3]
+                    .nth(1)
+                    .samples_ns
+                    .iter()
+                    .map(|&time| time as f64 / all[0].nth(1).median()),
+            )
+            .above(2.0),
+        ),
     );
     Ok(())
 }

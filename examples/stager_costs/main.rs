@@ -42,7 +42,6 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     let worst = worst.into_iter().max_by(|a, b| a.high.total_cmp(&b.high));
     run.observed(
         "never_much_slower",
-        "At every size and number of cores, the stager is within 10% or 2 µs of a plain copy, or faster",
         worst.map_or(Finding::skipped("nothing ran"), |worst| worst.below(1.0)),
     );
     drop(ends);
@@ -187,11 +186,9 @@ fn cold_starts(run: &mut Run, gpu: &Gpu, data: &[f32]) -> Result {
 }
 
 fn processor_time(run: &mut Run, gpu: &Gpu, stager: &Stager, data: &[f32]) -> Result {
-    let statement = "An idle stager's threads use under 1% of one core";
     if cpu_time().is_none() {
         run.observed(
             "idle_is_free",
-            statement,
             Finding::skipped("this system does not report CPU time"),
         );
         return Ok(());
@@ -225,7 +222,7 @@ fn processor_time(run: &mut Run, gpu: &Gpu, stager: &Stager, data: &[f32]) -> Re
     }
     let share =
         series[2].samples_ns.iter().map(|&ns| ns as f64 / (IDLE / 2).as_nanos() as f64);
-    run.observed("idle_is_free", statement, Estimate::of(share).below(0.01));
+    run.observed("idle_is_free", Estimate::of(share).below(0.01));
     run.figure(
         "cpu",
         "CPU time, over all threads, for the largest upload",
@@ -259,7 +256,6 @@ fn ten_times(run: &mut Run, gpu: &Gpu, stager: &Stager, data: &[f32]) -> Result 
     let each = measured["many"].samples_ns.iter().map(|ns| ns / times as u64).collect();
     run.observed(
         "time_per_byte_is_steady",
-        "Time per byte for the repeated upload is within 10% of that for one",
         Series { samples_ns: each, ..Series::default() }
             .over(&measured["one"])
             .between(0.9, 1.1),

@@ -112,28 +112,14 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     let overlap = |traces: &Traces| traces.estimate(Timeline::overlap);
     run.guaranteed(
         "one_stream_never_overlaps",
-        "On one stream the kernel does not start until the copy has ended",
         STREAM_ORDER,
         overlap(&pageable_same).below(0.01).and(overlap(&pinned_same).below(0.01)),
     );
-    run.observed(
-        "pinned_side_overlaps",
-        "With pinned memory and a side stream, most of the kernel runs during the copy",
-        overlap(&pinned_side).above(0.5),
-    );
-    run.observed(
-        "pageable_side_does_not",
-        "With pageable memory and the copy first, most of the kernel runs after it",
-        overlap(&pageable_side).below(0.5),
-    );
-    run.observed(
-        "kernel_first_overlaps",
-        "A kernel that was launched first runs during a pageable upload",
-        overlap(&early).above(0.5),
-    );
+    run.observed("pinned_side_overlaps", overlap(&pinned_side).above(0.5));
+    run.observed("pageable_side_does_not", overlap(&pageable_side).below(0.5));
+    run.observed("kernel_first_overlaps", overlap(&early).above(0.5));
     run.observed(
         "kernel_first_is_faster",
-        "Launching the kernel before a pageable upload shortens the whole",
         early.totals().over(&late.totals()).below(0.9),
     );
     let second_over_first = |timeline: &Timeline| {
@@ -144,12 +130,10 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     };
     run.observed(
         "second_wait_is_instant",
-        "After the wait for the copy, the wait for the short kernel takes no time",
         short_side.estimate(second_over_first).below(0.05),
     );
     run.observed(
         "tracing_is_faithful",
-        "A timeline's copy is within 10% of the same copy timed without tracing",
         short_side
             .estimate(|t| t.queued_ns(Pinned) as f64 / untraced)
             .between(0.9, 1.1),

@@ -28,7 +28,6 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     );
     run.observed(
         "default_is_lowest",
-        "A new stream has priority 0, which is the lowest",
         Finding::exact(
             default == 0 && least == 0,
             format!("{default}, in a range of {least} to {greatest}"),
@@ -57,11 +56,7 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
         gpu.verify(y, &cubed(small)).map(|()| timeline)
     })?;
     let [behind, ahead] = [behind, ahead].map(|traces| traces.time_in(Waiting));
-    run.observed(
-        "kernels_overtake",
-        "At high priority, a small kernel waits less than half as long",
-        ahead.over(&behind).below(0.5),
-    );
+    run.observed("kernels_overtake", ahead.over(&behind).below(0.5));
 
     let (large, device) = (&gpu.pinned(&random(len))?[..], &mut gpu.zeros(len)?);
     let figure = ("copies", "A small upload behind a large one");
@@ -74,10 +69,6 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
         gpu.verify(x, small).map(|()| timeline)
     })?;
     let [behind, ahead] = [behind, ahead].map(|traces| traces.time_in(Waiting));
-    run.observed(
-        "copies_do_not",
-        "At high priority, a small upload still waits for the large one",
-        ahead.over(&behind).above(0.5),
-    );
+    run.observed("copies_do_not", ahead.over(&behind).above(0.5));
     Ok(())
 }

@@ -61,7 +61,6 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
 
     run.observed(
         "pinned_and_once_is_fastest",
-        "Already pinned memory with one wait is faster than the best of the rest",
         times
             .ratio("pinned_each", "pinned_once")
             .above(1.0)
@@ -70,18 +69,14 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     );
     run.observed(
         "memory_matters_more",
-        "Pinned memory that waits after each copy beats pageable memory that \
-         waits once",
         times.ratio("pageable_once", "pinned_each").above(1.0),
     );
     run.observed(
         "staging_gains_from_not_waiting",
-        "Pin then copy is faster when it does not wait after each",
         times.ratio("staged_each", "staged_once").above(1.0),
     );
     run.observed(
         "staging_is_no_match_for_pinned",
-        "Pin then copy on one thread takes over 1.5 times as long as already pinned",
         times.ratio("staged_once", "pinned_once").above(1.5),
     );
     Ok(())

@@ -61,18 +61,14 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     };
     run.observed(
         "one_thread_gains_nothing",
-        "One worker thread is no faster than pinning inline, to within 15%",
         large.ratio("threads_1", "inline").above(0.85),
     );
     run.observed(
         "threads_help_large",
-        "Four threads upload the large buffers over 1.5 times as fast as pinning \
-         inline",
         with_four(&|| large.ratio("inline", "threads_4").above(1.5)),
     );
     run.observed(
         "threads_hurt_small",
-        "The most threads upload the small buffers more slowly than pinning inline",
         with_four(&|| small.ratio(&format!("threads_{most}"), "inline").above(1.0)),
     );
     Ok(())

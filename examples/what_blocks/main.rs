@@ -99,22 +99,12 @@ fn copies(run: &mut Run, gpu: &Gpu, data: &[f32]) -> Result {
 
     run.observed(
         "pinned_copies_return",
-        "A large pinned copy returns while the stream is busy, in both directions",
         returns(&ups["pinned_large"]).and(returns(&downs["pinned_large"])),
     );
-    run.observed(
-        "small_pageable_upload_returns",
-        "A small pageable upload returns while the stream is busy",
-        returns(&ups["pageable_small"]),
-    );
-    run.observed(
-        "large_pageable_upload_blocks",
-        "A large pageable upload waits for the stream",
-        blocks(&ups["pageable_large"]),
-    );
+    run.observed("small_pageable_upload_returns", returns(&ups["pageable_small"]));
+    run.observed("large_pageable_upload_blocks", blocks(&ups["pageable_large"]));
     run.observed(
         "pageable_download_blocks",
-        "A pageable download waits for the stream, small or large",
         blocks(&downs["pageable_small"]).and(blocks(&downs["pageable_large"])),
     );
     Ok(())
@@ -152,11 +142,7 @@ fn threshold(run: &mut Run, gpu: &Gpu, data: &[f32]) -> Result {
         );
         Finding::exact(true, format!("{bytes} bytes returned, 4096 more blocked"))
     };
-    run.observed(
-        "there_is_a_threshold",
-        "Pageable uploads start to block at some size",
-        finding,
-    );
+    run.observed("there_is_a_threshold", finding);
     Ok(())
 }
 
@@ -244,27 +230,20 @@ fn memory_calls(run: &mut Run, gpu: &Gpu, bytes: usize) -> Result {
     };
     run.observed(
         "allocating_returns",
-        "Allocating device or pinned memory, and registering, do not wait for a kernel",
         all(&["cuMemAlloc", "cuMemHostAlloc", "cuMemHostRegister"], returns),
     );
     run.observed(
         "freeing_blocks",
-        "Freeing device or pinned memory, and unregistering, wait for an unrelated kernel",
         all(&["cuMemFree", "cuMemFreeHost", "cuMemHostUnregister"], blocks),
     );
     run.observed(
         "pool_calls_return",
-        "The stream-ordered allocator waits neither to allocate nor to free",
         match context.has_async_alloc() {
             true => all(&["cuMemAllocAsync", "cuMemFreeAsync"], returns),
             false => Finding::skipped("this GPU has no memory pools"),
         },
     );
-    run.observed(
-        "scalar_readback_blocks",
-        "Reading back one number waits for everything before it on its stream",
-        blocks(&times["scalar"]),
-    );
+    run.observed("scalar_readback_blocks", blocks(&times["scalar"]));
     Ok(())
 }
 
@@ -295,13 +274,11 @@ fn legacy_stream(run: &mut Run, gpu: &Gpu, data: &[f32]) -> Result {
     })?;
     run.guaranteed(
         "legacy_stream_serialises",
-        "Work on a blocking stream waits for the legacy default stream",
         LEGACY,
         blocking.estimate(Timeline::overlap).below(0.01),
     );
     run.observed(
         "non_blocking_stream_escapes",
-        "Work on a non-blocking stream runs beside the legacy default stream",
         free.estimate(Timeline::overlap).above(0.01),
     );
     Ok(())

@@ -67,44 +67,26 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
         finding.given_cores(needed as u32, cores as u32)
     };
     for (id, most, times) in &results {
-        let statement = format!(
-            "For {id}, the library takes at most {most} times as long as one pinned copy"
-        );
         run.observed(
             &format!("{id}_is_near_the_floor"),
-            &statement,
             with_cores(CORES, times.ratio("inflight", "floor").below(*most)),
         );
     }
     let faster = results.iter().map(|(.., times)| times.ratio("cudarc", "inflight"));
     let least =
         faster.min_by(|a, b| a.low.total_cmp(&b.low)).expect("there are workloads");
-    run.observed(
-        "library_beats_plain",
-        "On every workload, the library is faster than plain cudarc",
-        with_cores(2, least.above(1.0)),
-    );
+    run.observed("library_beats_plain", with_cores(2, least.above(1.0)));
     let (small, large) = (&results[1].2, &results[2].2);
     run.observed(
         "one_buffer_gains_little",
-        "One staging buffer saves less than a quarter of the plain copy's time",
         large.ratio("one_buffer", "cudarc").above(0.75),
     );
-    run.observed(
-        "a_ring_helps",
-        "A ring is faster than one staging buffer",
-        large.ratio("one_buffer", "ring").above(1.0),
-    );
+    run.observed("a_ring_helps", large.ratio("one_buffer", "ring").above(1.0));
     run.observed(
         "threads_help",
-        "For large buffers, threads more than halve the ring's time",
         with_cores(4, large.ratio("ring", "threads").above(2.0)),
     );
-    run.observed(
-        "packing_helps",
-        "For small buffers, packing more than halves the threads' time",
-        small.ratio("threads", "packing").above(2.0),
-    );
+    run.observed("packing_helps", small.ratio("threads", "packing").above(2.0));
     Ok(())
 }
 

@@ -82,11 +82,7 @@ fn by_size(
         );
     }
     let [up, down] = at_the_largest.expect("there is a size");
-    run.observed(
-        "a_kernel_fills_the_link",
-        "For a large copy either way, a kernel takes about as long as the engine",
-        up.and(down),
-    );
+    run.observed("a_kernel_fills_the_link", up.and(down));
     Ok(())
 }
 
@@ -133,11 +129,7 @@ fn sparse(run: &mut Run, gpu: &Gpu, table: &[f32]) -> Result {
     })
     .unchecked();
     let times = run.time(ways, &mut gpu.zeros(len)?)?;
-    run.observed(
-        "a_kernel_gathers_faster",
-        "A kernel fetches scattered rows over twice as fast as one core and a copy",
-        times.ratio("cpu", "kernel").above(2.0),
-    );
+    run.observed("a_kernel_gathers_faster", times.ratio("cpu", "kernel").above(2.0));
     Ok(())
 }
 
@@ -187,12 +179,10 @@ fn queueing(
     )?;
     run.observed(
         "a_kernel_passes_a_copy",
-        "Behind a large copy, a small one is over four times as fast by kernel",
         behind_a_copy.ratio("engine", "kernel").above(4.0),
     );
     run.observed(
         "a_kernel_needs_cores",
-        "On a full GPU, a small copy is over four times as fast by the engine",
         behind_a_kernel.ratio("kernel", "engine").above(4.0),
     );
     Ok(())
@@ -219,11 +209,7 @@ fn twice(run: &mut Run, gpu: &Gpu, data: &[f32]) -> Result {
         Some(true) => Finding::skipped("this GPU has no memory of its own"),
         _ => times.ratio("in_place", "uploaded").above(1.0),
     };
-    run.observed(
-        "reading_twice_crosses_twice",
-        "Data that is read twice is better uploaded first",
-        finding,
-    );
+    run.observed("reading_twice_crosses_twice", finding);
     Ok(())
 }
 
@@ -251,10 +237,6 @@ fn by_blocks(
         gpu.context.attribute(attribute)?.into(),
         Unit::Count,
     );
-    run.observed(
-        "few_blocks_are_enough",
-        "Sixteen blocks copy nearly as fast as sixty-four",
-        times.ratio("16", "64").below(1.2),
-    );
+    run.observed("few_blocks_are_enough", times.ratio("16", "64").below(1.2));
     Ok(())
 }

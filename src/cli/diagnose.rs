@@ -1,7 +1,7 @@
 //! `inflight diagnose`.
 
 use super::book::BookOption;
-use super::record::{self, RecordOptions};
+use super::record::{self, Diagnosed, RecordOptions};
 use inflight_attach::Ending;
 use inflight_diagnose::{
     self as diagnose, Diagnosis, FROM_NSIGHT, NO_GPU_WORK, NOT_A_TRACE, TOO_LARGE,
@@ -40,13 +40,6 @@ pub struct DiagnoseOptions {
     book: BookOption,
     #[command(flatten)]
     recording: RecordOptions,
-}
-
-/// A file's name, what tells it from others of that name, and its diagnosis.
-pub struct Diagnosed {
-    pub name: String,
-    pub path: PathBuf,
-    pub diagnosis: Diagnosis,
 }
 
 pub fn run(options: &DiagnoseOptions) -> Result<Ending, String> {
@@ -125,7 +118,8 @@ fn show(
     all.sort_by(|a, b| b.diagnosis.own_step_us().total_cmp(&a.diagnosis.own_step_us()));
     let Diagnosed { name, path, diagnosis } = &all[0];
     // Whichever of saving and printing fails, the other still gives the result.
-    let saved = save_page(folder, name, path, present::page(diagnosis, name, book));
+    let saved =
+        save_page(folder, name, path, diagnose::page::whole(diagnosis, name, book));
     // Files of one name are told apart as they were given.
     let label = |one: &Diagnosed| match all
         .iter()

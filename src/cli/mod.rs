@@ -19,6 +19,7 @@ use inflight_harness::cli::execute::{execute, require_taker_of_program};
 use inflight_harness::cli::{Experiment, Measure, Options};
 use inflight_report::render::printable;
 use report::ReportOptions;
+use std::collections::BTreeMap;
 use std::io;
 use std::process::{Command, ExitCode, ExitStatus};
 
@@ -54,6 +55,9 @@ enum Program {
     Diagnose(DiagnoseOptions),
     /// Run a CUDA program unchanged, and report its races
     Check(CheckOptions),
+    /// Print the version of each thing that the book measures, as JSON
+    #[command(hide = true)]
+    Versions,
 }
 
 fn unused(flag: clap::Arg) -> clap::Arg {
@@ -63,6 +67,11 @@ fn unused(flag: clap::Arg) -> clap::Arg {
 pub fn main(experiments: &[Experiment]) -> ExitCode {
     match Program::parse() {
         Program::List => exit_code(print(&list(experiments))),
+        Program::Versions => {
+            let all =
+                BTreeMap::from(include!(concat!(env!("OUT_DIR"), "/versions.rs")));
+            exit_code(print(&format!("{}\n", serde_json::json!(all))))
+        }
         Program::Diagnose(options) => own_exit_code(diagnose::run(&options)),
         Program::Check(options) => own_exit_code(check::run(&options)),
         Program::Run { names, options } => {

@@ -1,7 +1,6 @@
 //! `inflight diagnose -- COMMAND`: records the command, and saves a trace of each of its processes.
 
 use super::command::{self, CuptiOption};
-use super::diagnose::Diagnosed;
 use inflight_attach::{Agent, Ending, Words};
 use inflight_harness::cli::console::warn;
 use inflight_harness::cli::execute::unwritable;
@@ -28,6 +27,13 @@ pub struct RecordOptions {
     /// A program to record, and its arguments
     #[arg(last = true)]
     command: Vec<OsString>,
+}
+
+/// A file's name, what tells it from others of that name, and its diagnosis.
+pub struct Diagnosed {
+    pub name: String,
+    pub path: PathBuf,
+    pub diagnosis: inflight_diagnose::Diagnosis,
 }
 
 fn seconds(text: &str) -> Result<f64, &'static str> {

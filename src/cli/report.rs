@@ -10,12 +10,14 @@ use inflight_report::recording::{PEER, Recording, file};
 use inflight_report::render::health::some_of;
 use inflight_report::render::report::Report;
 use inflight_report::render::side::{MOST_DRAWN, Results};
+use inflight_report::render::words::Words;
 use inflight_report::render::{grouped, printable, terminal};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 const PEER_ABOUT: &str = "How fast are the same workloads in PyTorch?";
+const PEER_CLAIMS: &str = include_str!("../../scripts/measure/pytorch/claims.toml");
 const PEER_REFERENCE: &[u8] = include_bytes!("../../assets/recordings/pytorch.json");
 
 /// A full report and all its results, with some to spare.
@@ -37,6 +39,7 @@ pub struct ReportOptions {
 struct Gatherer {
     fingerprints: BTreeMap<String, String>,
     reference: Recordings,
+    words: BTreeMap<String, Words>,
     notices: Vec<String>,
     undrawn: Vec<Results>,
 }
@@ -55,13 +58,20 @@ impl Gatherer {
         except: Option<&Path>,
     ) -> Result<Vec<Results>, String> {
         let name = name_of(path, prefix);
-        let Self { fingerprints, reference, .. } = &*self;
+        let Self { fingerprints, reference, words, .. } = &*self;
+        let worded = |_: &Path, mut one: Recording| {
+            let code = [
+                fingerprints.get(&one.example),
+                reference.get(&one.example).map(|ours| &ours.fingerprint),
+            ];
+            let is_same_code = code.contains(&Some(&one.fingerprint));
+            words[&one.example].apply(&mut one, is_same_code);
+            Ok(one)
+        };
         let Folder { machines, skipped } =
-            Selection { fingerprints, reference, except }
-                .read(path, |_, one| Ok(one))
-                .map_err(|error| {
-                    format!("cannot read the folder {}: {error}", path.display())
-                })?;
+            Selection { fingerprints, reference, except }.read(path, worded).map_err(
+                |error| format!("cannot read the folder {}: {error}", path.display()),
+            )?;
         for (file, cause) in skipped {
             self.notice(format!("{name}: skipped {file}, because {cause}."));
         }
@@ -159,8 +169,16 @@ pub(super) fn write(
     let sources = sources.chain([(PEER, PEER_ABOUT, Some(PEER_REFERENCE))]);
     let questions: Vec<(&str, &str)> =
         sources.clone().map(|(name, about, _)| (name, about)).collect();
+    let claims = experiments
+        .iter()
+        .map(|one| (one.source.name, one.source.claims))
+        .chain([(PEER, PEER_CLAIMS)]);
+    let words = claims.map(|(name, text)| Ok((name.to_owned(), Words::parse(text)?)));
+    let words: BTreeMap<_, _> = words.collect::<Result<_, String>>()?;
     let parsed = sources.filter_map(|(name, _, bytes)| {
-        Some((name.to_owned(), Recording::parse(bytes?).ok()?))
+        let mut recording = Recording::parse(bytes?).ok()?;
+        words[name].apply(&mut recording, true);
+        Some((name.to_owned(), recording))
     });
     let mut gatherer = Gatherer {
         fingerprints: (experiments.iter())
@@ -168,6 +186,7 @@ pub(super) fn write(
             .chain([(PEER.into(), String::new())])
             .collect(),
         reference: parsed.collect(),
+        words,
         notices: Vec::new(),
         undrawn: Vec::new(),
     };

@@ -457,11 +457,19 @@ fn however_it_was_saved_or_spelled_the_result_is_the_same() {
 }
 
 #[test]
-fn a_trace_with_no_steps_is_one_and_devices_are_kept_apart() {
-    let stepless =
-        of(&Loop::with(&["pageable_upload"]).json().replace("ProfilerStep", "Other"));
-    assert_eq!((stepless.steps, stepless.cause), (1, "pageable_upload"));
-    assert!(said(&stepless).contains("marks no steps"));
+fn a_trace_with_no_marks_gets_its_steps_and_devices_are_kept_apart() {
+    let marked = Loop::with(&["pageable_upload"]).json();
+    for range in ["Other", "train_batch"] {
+        let found = of(&marked.replace("ProfilerStep", range));
+        assert_eq!((found.steps, found.cause), (3, "pageable_upload"));
+        assert!((found.step_us / of(&marked).step_us - 1.0).abs() < 0.01);
+        assert!(!said(&found).contains("marks no steps"));
+    }
+    let once = Loop { steps: 1, ..Loop::with(&["pageable_upload"]) };
+    assert!(
+        said(&of(&once.json().replace("ProfilerStep", "Other")))
+            .contains("marks no steps")
+    );
     let whole = Loop::with(&["slow_loader"]).json();
     assert!(!said(&of(&whole)).contains("counts as one"));
     let only_cuda = ["user_annotation", "cpu_op", "python_function"]
@@ -529,7 +537,8 @@ fn names_from_a_trace_stay_text() {
     let found = of(&["Toy GPU", "train.py", "aten::to"]
         .iter()
         .fold(json, |json, name| json.replace(name, &format!("{name}{nasty}"))));
-    let page = present::page(&found, "<script>.json", Some("http://book/"));
+    let page =
+        inflight_diagnose::page::whole(&found, "<script>.json", Some("http://book/"));
     assert!(!page.contains("<script") && page.matches("&#60;script").count() == 5);
     assert!(!present::text(&found, None).contains('\u{1b}'));
 }
@@ -652,7 +661,8 @@ fn survives_damage(clean: &str, rounds: usize) {
                 .flat_map(|one| [one.saves_us, one.untraced_step_us])
                 .all(|us| (0.0..=found.step_us).contains(&us))
         );
-        let shown = present::text(&found, None) + &present::page(&found, "", None);
+        let shown = present::text(&found, None)
+            + &inflight_diagnose::page::whole(&found, "", None);
         assert!(!shown.contains("NaN") && !shown.contains("inf "));
     }
     assert!(opened > rounds / 2);

@@ -146,7 +146,11 @@ fn lost_lanes_need_attention_and_a_link_that_is_narrow_by_design_does_not() {
             (run_on_lanes(width, max_width, 1.0), format!("{width} of {max_width}"));
         let health = Health::of(&results);
         assert_eq!(health.word(), word, "{lanes}: {:?}", health.attention);
-        assert_eq!(health.html(&results, None).matches(" lanes").count(), 1, "{lanes}");
+        assert_eq!(
+            health.html(&results, None).0.matches(" lanes").count(),
+            1,
+            "{lanes}"
+        );
     }
     assert_eq!(
         Health::of(&run_on_lanes(1, 16, 16.0)).word(),

@@ -50,7 +50,10 @@ fn a_lesser_run_takes_the_name_and_the_full_one_is_still_shown() {
         assert_eq!(shown(&bench)[0]["pinned_vs_paged"], full);
     }
     let said = bench.run("report --from target/inflight").succeeded().stderr;
-    assert!(said.contains("skipped pinned_vs_paged.json, because an earlier result"));
+    assert!(
+        said.contains("skipped pinned_vs_paged.json")
+            && said.contains("result of pinned_vs_paged is fuller")
+    );
     assert!(!said.contains("earlier/"), "{said}");
 }
 

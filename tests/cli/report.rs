@@ -196,6 +196,7 @@ fn a_verdict_stands_under_the_statement_that_was_tested() {
     let claim = &mut recording.claims[0];
     let today = std::mem::replace(&mut claim.statement, "An earlier wording".into());
     claim.verdict = inflight_report::recording::Verdict::Fails;
+    recording.fingerprint = "0".repeat(32);
     bench.save("old/result.json", recording.to_json());
     bench.run("report --from old").succeeded();
     let page = bench.report();

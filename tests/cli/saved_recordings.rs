@@ -97,8 +97,10 @@ fn whatever_is_accepted_can_be_drawn_and_its_text_stays_text() {
                 Side::reference(&ours),
                 Side { name: "Yours", recording: &recording, is_other_code: true },
             ];
-            let figures =
-                recording.figures.iter().map(|figure| html::figure(&sides, figure, ""));
+            let figures = recording
+                .figures
+                .iter()
+                .map(|figure| html::figure(&sides, figure, &Default::default()));
             let telling = html::Telling {
                 figure_link: &|id| Some(format!("#{id}")),
                 contrary: &|_| None,
@@ -107,7 +109,7 @@ fn whatever_is_accepted_can_be_drawn_and_its_text_stays_text() {
                 assert!(
                     ["<script", "{{", "\n", "\u{1b}"]
                         .iter()
-                        .all(|bad| !fragment.contains(bad))
+                        .all(|bad| !fragment.0.contains(bad))
                 );
             }
             assert!(

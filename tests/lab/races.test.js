@@ -118,7 +118,6 @@ test("a fix uses an event that is already in the right place", () => {
 
 test("the programs that a GPU is given are the generator's, and have no race", () => {
   assert.ok(readFileSync(trials.file, "utf8") === trials.contents(), "run node scripts/lab/trials.js");
-  assert.ok(readFileSync(new URL("answers.json", trials.file), "utf8") === trials.answers(), "run node scripts/lab/trials.js, and then cargo test");
   const sources = trials.sources();
   assert.ok(sources.length > 100 && sources.every((source) => check(source).races === 0));
 });

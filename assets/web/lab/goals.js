@@ -8,8 +8,8 @@
  */
 
 const LabGoals = (() => {
-  /** @param {number} gigabytes A second. @returns {Curve} */
-  const at = (gigabytes, latency = 8000) => (bytes) => latency + bytes / gigabytes;
+  /** @param {number} gigabytes A second. @returns {Points} */
+  const at = (gigabytes, latency = 8000) => [0, 2 ** 50].map((bytes) => [bytes, latency + bytes / gigabytes]);
   /** An imaginary machine, so that no goal depends on where the book was recorded. `exercises.md`
    * describes it. @type {Timings} */
   const TIMINGS = {

@@ -1,11 +1,13 @@
-// The lab's timing model. The twin of crates/harness/src/lab/model.rs: both are held to crates/harness/src/lab/answers.json.
+// Runs the lab's timing model, which is crates/timing, and puts its prediction in words.
 /* exported LabModel */
-/* global LabLanguage, LabLoops, LabSchedule, LabWords, Recorded, Units */
+/* global LabLanguage, LabLoops, LabModelWasm, LabWords, Recorded, Units */
 
 /**
- * The fields are those of `Timings` in crates/harness/src/lab/model.rs.
- * @typedef {{pinned: Curve[], pageable: Curve[], onDevice: Curve, write: Curve, read: Curve,
+ * The fields are those of `Timings` in crates/timing.
+ * @typedef {{pinned: Points[], pageable: Points[], onDevice: Points, write: Points, read: Points,
  *   call: number, mark: number, launch: number, duplex: number, staging: number}} Timings
+ * `heldBy` is the task whose end let it start, and `queuedForEngine` whether that had the engine.
+ * @typedef {{start: number, end: number, heldBy: number, queuedForEngine: boolean}} Slot
  * One step in time: the host's call, the work that it queued, and the call's return.
  * @typedef {{call: Slot, work: Slot, back: Slot, engine: number, role: string}} Timed
  * @typedef {{steps: Timed[], slots: Slot[], total: number, busy: number}} Prediction
@@ -18,76 +20,55 @@ const LabModel = (() => {
    * @param {Record<string, number>} numbers @returns {Timings} */
   function timings(numbers, copies = numbers) {
     /** @param {string} memory */
-    const both = (memory) => ["upload", "download"].map((way) => Recorded.curve(copies, `${way}/${memory}/`));
-    const [onDevice, write, read] = ["device", "write", "read"].map((name) => Recorded.curve(numbers, `local/${name}/`));
+    const both = (memory) => ["upload", "download"].map((way) => Recorded.points(copies, `${way}/${memory}/`));
+    const [onDevice, write, read] = ["device", "write", "read"].map((name) => Recorded.points(numbers, `local/${name}/`));
     const { call = 0, mark = 0, launch = 0, duplex = 1, staging = 0 } = numbers;
     return { pinned: both("pinned"), pageable: both("pageable"), onDevice, write, read, call, mark, launch, duplex, staging };
   }
 
-  /** What a step takes of the host, what it queues, and whether the host waits for that.
-   * @param {Program} program @param {Step} step @param {Timings} t
-   * @param {number} footprint The bytes of all the host's buffers. */
-  function cost(program, { op, ns, reads, writes }, t, footprint) {
-    /** The CPU moves bytes only as fast as it would if they were as many as it keeps in use.
-     * @param {Curve} curve @param {number} bytes */
-    const byCpu = (curve, bytes) => Math.max(curve(bytes), (curve(footprint) * bytes) / footprint);
-    /** @param {number} host */
-    const onHost = (host, role = "host") => ({ host, role, blocks: false, duration: 0, engine: -1, fillsLink: false });
-    /** @param {number} total @param {string} role */
-    const queued = (total, role, engine = -1, fillsLink = false) => {
-      return { ...onHost(t.call, role), duration: Math.max(total - t.call, 0), engine, fillsLink };
-    };
-    const [to, from] = [program.buffers[writes[0]], program.buffers[reads[0]]];
-    const bytes = LabLanguage.bytesOf(program, op === "read" ? reads : writes);
-    if (op === "write" || op === "read") return onHost(byCpu(t[op], bytes));
-    if (["cpu", "free", "drop", "record_stream"].includes(op)) return onHost(ns);
-    if (op === "kernel") return queued(t.launch + ns, "kernel");
-    if (op !== "copy") return onHost(t.mark, op.startsWith("sync") ? "waiting" : "host");
-    if (to.kind === from.kind) return queued(t.onDevice(bytes), "pinned");
+  // Their places are their numbers in crates/timing/src/page.rs. Any other step only takes the host's time.
+  const OPS = ["write", "read", "copy", "kernel", "record", "wait", "sync_event", "sync_stream", "sync_all"];
+  const KINDS = ["pageable", "pinned", "device"];
+  const run = { numbers: /** @type {number[]} */ ([]), read: 0, slots: /** @type {Slot[]} */ ([]) };
+  /** @type {WebAssembly.Instance | undefined} */
+  let model;
 
-    const engine = Number(to.kind !== "device");
-    const [direct, staged] = [t.pinned[engine](bytes), byCpu(t.pageable[engine], bytes)];
-    if (to.kind === "pinned" || from.kind === "pinned") return queued(direct, "pinned", engine, true);
-    if (engine === 0 && bytes <= t.staging) {
-      return { ...queued(direct, "pageable", engine, true), host: t.call + Math.max(staged - direct, 0) };
+  /** Three for each step.
+   * @param {Program} program @param {Timings} t @returns {Slot[]} */
+  function schedule(program, t) {
+    const { buffers, streams, events, steps } = program;
+    const curves = [...t.pinned, ...t.pageable, t.onDevice, t.write, t.read].flatMap((points) => [points.length, ...points.flat()]);
+    const footprint = buffers.reduce((sum, { kind, bytes }) => sum + (kind === "device" ? 0 : bytes), 0);
+    const numbers = [...curves, t.call, t.mark, t.launch, t.duplex, t.staging];
+    numbers.push(streams.length, ...streams.map(({ blocking }) => Number(blocking)), events.length, footprint, steps.length);
+    for (const { op, stream, event, ns, reads, writes } of steps) {
+      const [to, from] = [writes[0], reads[0]].map((buffer) => KINDS.indexOf(buffers[buffer]?.kind));
+      const bytes = LabLanguage.bytesOf(program, op === "read" ? reads : writes);
+      numbers.push(OPS.includes(op) ? OPS.indexOf(op) : OPS.length, stream, event, ns, bytes, to, from);
     }
-    return { ...queued(staged, "pageable", engine), blocks: true };
+    Object.assign(run, { numbers, read: 0, slots: [] });
+    /** @param {number} start @param {number} end @param {number} heldBy @param {number} queued */
+    const slot = (start, end, heldBy, queued) => run.slots.push({ start, end, heldBy, queuedForEngine: queued !== 0 });
+    model ??= new WebAssembly.Instance(new WebAssembly.Module(Uint8Array.from(atob(LabModelWasm), (byte) => byte.charCodeAt(0))), {
+      page: { next: () => run.numbers[run.read++], slot },
+    });
+    /** @type {() => void} */ (model.exports.predict)();
+    return run.slots;
+  }
+
+  /** The engine that it uses, or -1, and its colour.
+   * @param {Program} program @param {Step} step */
+  function looks({ buffers }, { op, reads, writes }) {
+    if (op !== "copy") return { engine: -1, role: op === "kernel" ? op : op.startsWith("sync") ? "waiting" : "host" };
+    const [to, from] = [buffers[writes[0]].kind, buffers[reads[0]].kind];
+    return { engine: to === from ? -1 : Number(to !== "device"), role: [to, from].includes("pageable") ? "pageable" : "pinned" };
   }
 
   /** @param {Program} program @param {Timings} t @returns {Prediction} */
   function predict(program, t) {
-    const turns = LabLanguage.turnTakers(program);
-    const [tails, records] = [program.streams, program.events].map((all) => all.map(() => -1));
-    const footprint = program.buffers.reduce((sum, { kind, bytes }) => sum + (kind === "device" ? 0 : bytes), 0);
-    const costs = program.steps.map((step) => cost(program, step, t, footprint));
-    /** @type {Task[]} */
-    const tasks = [];
-    /** @param {number[]} after */
-    const add = (after, duration = 0, engine = -1, fillsLink = false) => {
-      tasks.push({ after: after.filter((task) => task >= 0), duration, engine, fillsLink });
-    };
-    program.steps.forEach((step, index) => {
-      const [{ op, stream, event }, { host, blocks, duration, engine, fillsLink }] = [step, costs[index]];
-      const [call, work] = [3 * index, 3 * index + 1];
-      const [after, awaited] = [[call], [call]];
-      if (LabLanguage.isQueued(step) && (op !== "wait" || records[event] >= 0)) {
-        after.push(...turns[stream].map((other) => tails[other]));
-        tails[stream] = work;
-      }
-      if (op === "record") records[event] = work;
-      else if (op === "wait") after.push(records[event]);
-      else if (op === "sync_event") awaited.push(records[event]);
-      else if (op === "sync_stream") awaited.push(...(stream === 0 ? turns[0] : [stream]).map((other) => tails[other]));
-      else if (op === "sync_all") awaited.push(...tails);
-      else if (blocks) awaited.push(work);
-      add([call - 1], host);
-      add(after, duration, engine, fillsLink);
-      add(awaited);
-    });
-
-    const slots = LabSchedule.run(tasks, t.duplex);
-    const steps = costs.map(({ engine, role }, index) => {
-      return { call: slots[3 * index], work: slots[3 * index + 1], back: slots[3 * index + 2], engine, role };
+    const slots = schedule(program, t);
+    const steps = program.steps.map((step, index) => {
+      return { call: slots[3 * index], work: slots[3 * index + 1], back: slots[3 * index + 2], ...looks(program, step) };
     });
     const total = slots.reduce((latest, { end }) => Math.max(latest, end), 0);
     const kernels = steps.filter(({ role }) => role === "kernel").map(({ work }) => work);

@@ -9,7 +9,7 @@ use std::fmt;
 
 /// A file with one of these in its path is not the user's.
 const LIBRARY_PATHS: [&str; 17] = [
-    "/crates/transfer/src/",
+    "crates/transfer/src/",
     "/site-packages/",
     "/dist-packages/",
     "/lib/python3",
@@ -46,7 +46,7 @@ const LIBRARY_FUNCTIONS: [&str; 11] = [
 const PLUMBING: [&str; 3] = ["/libinflight_agent.so", "/libcupti.so", "/libcuda.so"];
 const MOST_SOURCE_BYTES: u64 = 16 << 20;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, serde::Deserialize)]
 pub struct Place {
     /// The source file, or the binary if there is no line.
     #[serde(serialize_with = "as_shown")]

@@ -3,9 +3,9 @@
 use crate::side::Side;
 use inflight_wire::log::{self, Action};
 use inflight_wire::{Framework, Loaded};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     SourceOverwritten,
@@ -16,9 +16,16 @@ pub enum Kind {
     MemoryReused,
 }
 
-#[derive(Serialize)]
-pub struct Advice {
+/// All that the advice follows from, beside the two sides.
+#[derive(Serialize, Deserialize)]
+pub struct Facts {
     pub kind: Kind,
+    framework: String,
+    waited_too_early: bool,
+}
+
+#[derive(Default, Serialize)]
+pub struct Advice {
     pub title: String,
     pub why: String,
     pub fix: String,
@@ -103,7 +110,7 @@ pub fn verb(side: &Side) -> &'static str {
     }
 }
 
-pub fn of(race: &log::Race, [first, second]: [&Side; 2], loaded: Loaded) -> Advice {
+pub fn facts(race: &log::Race, [first, second]: [&Side; 2], loaded: Loaded) -> Facts {
     let kind = match (&second.stream, second.writes) {
         _ if second.action == Action::Free => Kind::FreedInFlight,
         (None, _) if first.writes => Kind::EarlyRead,
@@ -112,6 +119,19 @@ pub fn of(race: &log::Race, [first, second]: [&Side; 2], loaded: Loaded) -> Advi
         (Some(_), true) => Kind::OverwrittenInUse,
         (Some(_), false) => Kind::MissingWait,
     };
+    let has_operators = first.operator.is_some() || second.operator.is_some();
+    let has_rust_frames =
+        first.stack.iter().chain(&second.stack).any(|place| place.is_rust());
+    let framework = Framework::of(loaded, has_operators, has_rust_frames);
+    Facts {
+        kind,
+        framework: framework.id().into(),
+        waited_too_early: race.waited_too_early,
+    }
+}
+
+pub fn of(facts: &Facts, [first, second]: [&Side; 2]) -> Advice {
+    let (kind, framework) = (facts.kind, Framework::from_id(&facts.framework));
     let (earlier, later, does) =
         (subject(first), capitalised(&subject(second)), verb(second));
     let using = if first.writes { "writing" } else { "reading" };
@@ -140,17 +160,13 @@ pub fn of(race: &log::Race, [first, second]: [&Side; 2], loaded: Loaded) -> Advi
         first.stream.as_deref().unwrap_or_default(),
         second.stream.as_deref().unwrap_or("the CPU"),
     );
-    let mut why = match race.waited_too_early {
+    let mut why = match facts.waited_too_early {
         true => format!(
             "{} has waited for {stream}, but only for work that was queued before (1).",
             capitalised(waiter)
         ),
         false => format!("{} has not waited for {stream} at all.", capitalised(waiter)),
     };
-    let has_operators = first.operator.is_some() || second.operator.is_some();
-    let has_rust_frames =
-        first.stack.iter().chain(&second.stack).any(|place| place.is_rust());
-    let framework = Framework::of(loaded, has_operators, has_rust_frames);
     let (fix, fix_code) = match kind {
         Kind::MemoryReused => {
             why += " The tensor of (1) has been dropped, and PyTorch's allocator reuses memory without waiting for other streams.";
@@ -181,5 +197,5 @@ pub fn of(race: &log::Race, [first, second]: [&Side; 2], loaded: Loaded) -> Advi
         Kind::FreedInFlight => ("owned-transfers.html", "A type for data in flight"),
         _ => ("source-overwritten.html", "Writing too soon"),
     };
-    Advice { kind, title, why, fix: fix.into(), fix_code, chapter, chapter_title }
+    Advice { title, why, fix: fix.into(), fix_code, chapter, chapter_title }
 }

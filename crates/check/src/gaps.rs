@@ -1,9 +1,9 @@
 //! What the agent counted but could not follow, in words.
 
 use inflight_wire::log::Tally;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Gap {
     pub id: String,
     pub count: u64,

@@ -6,8 +6,10 @@ use crate::side::Side;
 use crate::text;
 use inflight_attach::Ending;
 use inflight_report::recording::{HOST_LANE, Role, Span, Timeline};
-use inflight_report::render::{distinct, escape, html, report, svg};
+use inflight_report::render::html::{self, preformatted, prose};
+use inflight_report::render::{distinct, report, svg};
 use inflight_wire::log::Action;
+use maud::{Markup, html};
 
 /// Where each side's call is made, and where its work lies. Only their order means anything.
 const CALLS: [(u64, u64); 2] = [(0, 8), (40, 48)];
@@ -51,91 +53,57 @@ fn timeline(race: &Race) -> Timeline {
     Timeline { name: String::new(), label: race.advice.title.clone(), lanes, spans }
 }
 
-fn list(items: impl Iterator<Item = String>) -> String {
-    format!(
-        "<ul>{}</ul>",
-        String::from_iter(items.map(|item| format!("<li>{}</li>", escape(&item))))
-    )
-}
-
-fn side(side: &Side) -> String {
+fn side(side: &Side) -> Markup {
     let frames =
         text::frames(side).into_iter().map(|(word, place)| format!("{word} {place}"));
-    let mut body = format!(
-        "<p>{}</p>{}",
-        escape(&text::description(side)),
-        html::preformatted(&Vec::from_iter(frames).join("\n"))
-    );
-    body.extend(
-        text::caveat(side).map(|words| format!("<p>{}</p>", html::prose(words))),
-    );
-    if side.stack.len() > 1 {
-        let all =
-            Vec::from_iter(side.stack.iter().map(|place| place.to_string())).join("\n");
-        body += &format!(
-            "<details><summary>The whole stack</summary>{}</details>",
-            html::preformatted(&all)
-        );
-    }
-    format!("<li>{body}</li>")
+    let stack = side.stack.iter().map(|place| place.to_string());
+    html! { li {
+        p { (html::text(&text::description(side))) }
+        (preformatted(&Vec::from_iter(frames).join("\n")))
+        @if let Some(caveat) = text::caveat(side) { p { (prose(caveat)) } }
+        @if side.stack.len() > 1 {
+            details { summary { "The whole stack" } (preformatted(&Vec::from_iter(stack).join("\n"))) }
+        }
+    } }
 }
 
-fn race(number: usize, race: &Race, book: Option<&str>) -> String {
-    let advice = &race.advice;
-    let [wide, narrow] = [svg::Width::Wide, svg::Width::Narrow]
-        .map(|width| svg::race(&timeline(race), (WORK[1].0, WORK[0].1), width));
-    format!(
-        "<h2>Race {number}: {}</h2><p>{}</p><figure class=\"chart\">{wide}{narrow}</figure><ol>{}{}</ol>\
-         <p><b>Why.</b> {}</p><p><b>Fix.</b> {}</p>{}<p>The book's chapter “{}” explains it.{}</p>",
-        escape(&advice.title),
-        escape(&text::extent(race)),
-        side(&race.first),
-        side(&race.second),
-        escape(&advice.why),
-        html::prose(&advice.fix),
-        advice.fix_code.map_or(String::new(), html::preformatted),
-        advice.chapter_title,
-        html::book_link(book, advice.chapter, "Read it"),
-    )
+fn race(number: usize, race: &Race, book: Option<&str>) -> Markup {
+    let (advice, overlap) = (&race.advice, (WORK[1].0, WORK[0].1));
+    html! {
+        h2 { "Race " (number) ": " (advice.title) }
+        p { (text::extent(race)) }
+        figure.chart { (html::at_both_widths(|width| svg::race(&timeline(race), overlap, width))) }
+        ol { (side(&race.first)) (side(&race.second)) }
+        p { b { "Why." } " " (advice.why) }
+        p { b { "Fix." } " " (prose(&advice.fix)) }
+        @if let Some(code) = advice.fix_code { (preformatted(code)) }
+        p {
+            "The book's chapter “" (advice.chapter_title) "” explains it."
+            (html::book_link(book, advice.chapter, "Read it"))
+        }
+    }
 }
 
 pub fn page(report: &Report, book: Option<&str>) -> String {
-    let title = escape(&format!("In Flight check: {}", report.command.join(" ")));
     let state = match report {
         _ if !report.races.is_empty() => "attention",
-        _ if report.ending() == Ending::Status(0) && report.not_followed.is_empty() => {
-            "good"
-        }
+        _ if report.ending() == Ending::Status(0) && report.followed_all() => "good",
         _ => "unknown",
     };
-    let mut body = format!(
-        "<h1>{title}</h1><section class=\"health {state}\"><h2>{}</h2>",
-        escape(&report.verdict())
-    );
-    body.extend(
-        report
-            .failures
-            .iter()
-            .map(|failure| format!("<p>{}</p>", html::prose(failure))),
-    );
-    body += "</section>";
-    body.extend((1..).zip(&report.races).map(|(number, one)| race(number, one, book)));
-    if !report.not_followed.is_empty() {
-        body += &format!(
-            "<h2>Not followed</h2>{}",
-            list(
-                report
-                    .not_followed
-                    .iter()
-                    .map(|gap| format!("{}: {}", gap.count, gap.what))
-            )
-        );
-    }
-    if !report.suppressed.is_empty() {
-        body += &format!(
-            "<h2>Suppressions</h2>{}",
-            list(report.suppressed.iter().map(text::suppression))
-        );
-    }
-    report::document(&title, &body)
+    let body = html! {
+        section class={ "health " (state) } {
+            h2 { (report.verdict()) }
+            @for failure in &report.failures { p { (prose(failure)) } }
+        }
+        @for (number, one) in (1..).zip(&report.races) { (race(number, one, book)) }
+        @if !report.not_followed.is_empty() {
+            h2 { "Not followed" }
+            ul { @for gap in &report.not_followed { li { (gap.count) ": " (html::text(&gap.what)) } } }
+        }
+        @if !report.suppressed.is_empty() {
+            h2 { "Suppressions" }
+            ul { @for one in &report.suppressed { li { (html::text(&text::suppression(one))) } } }
+        }
+    };
+    report::document(&format!("In Flight check: {}", report.command.join(" ")), body)
 }

@@ -1,19 +1,19 @@
 //! The logs of all processes as one report, with each race once. These types are `races.json`.
 
-use crate::advice::{self, Advice};
+use crate::advice::{self, Advice, Facts};
 use crate::gaps::Gap;
 use crate::logs::Process;
 use crate::side::Side;
 use crate::suppressions::Suppressions;
-use inflight_attach::{Ending, Places, without_home};
+use inflight_attach::{Ending, Place, Places, without_home};
 use inflight_report::render::{distinct, grouped};
 use inflight_wire::log::{self, Record, Tally};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 const RACE_STATUS: u8 = 3;
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Report {
     pub(crate) command: Vec<String>,
     pub(crate) status: Option<i32>,
@@ -31,15 +31,17 @@ pub struct Report {
     pub(crate) not_followed: Vec<Gap>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Suppressed {
     pub pattern: String,
     pub count: u64,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Race {
     #[serde(flatten)]
+    pub facts: Facts,
+    #[serde(flatten, skip_deserializing)]
     pub advice: Advice,
     pub count: u64,
     pub processes: Vec<u32>,
@@ -57,8 +59,10 @@ impl Race {
         places: &mut Places,
     ) -> Self {
         let [first, second] = race.sides.each_ref().map(|side| Side::new(side, places));
+        let facts = advice::facts(race, [&first, &second], process.loaded());
         Self {
-            advice: advice::of(race, [&first, &second], process.loaded()),
+            advice: advice::of(&facts, [&first, &second]),
+            facts,
             count,
             processes: vec![process.id],
             address: format!("{:#x}", race.address),
@@ -168,6 +172,24 @@ impl Report {
             report.failures.push("There were more races than the log can hold. Fix some, and check again.".into());
         }
         report
+    }
+
+    /// From its `races.json`, with today's advice.
+    pub fn parse(json: &str) -> serde_json::Result<Self> {
+        let mut report: Self = serde_json::from_str(json)?;
+        for race in &mut report.races {
+            race.advice = advice::of(&race.facts, [&race.first, &race.second]);
+        }
+        Ok(report)
+    }
+
+    /// For each race, every frame of both its sides.
+    pub fn frames(&self) -> impl Iterator<Item = impl Iterator<Item = &Place>> {
+        self.races.iter().map(|race| race.first.stack.iter().chain(&race.second.stack))
+    }
+
+    pub fn followed_all(&self) -> bool {
+        self.failures.is_empty() && self.not_followed.is_empty()
     }
 
     /// 3 for a race, unless Ctrl-C ended it. Otherwise the command's own, or 1 if that is success and it was not wholly checked.

@@ -2,11 +2,11 @@
 
 use inflight_attach::{Place, Places, demangled};
 use inflight_wire::log::{self, Action, StreamName};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Side {
-    #[serde(serialize_with = "action_id")]
+    #[serde(with = "ActionId")]
     pub action: Action,
     pub writes: bool,
     pub stream: Option<String>,
@@ -20,11 +20,18 @@ pub struct Side {
     pub stack: Vec<Place>,
 }
 
-fn action_id<S: Serializer>(action: &Action, out: S) -> Result<S::Ok, S::Error> {
-    match action {
-        Action::SystemCall => out.serialize_str("system_call"),
-        _ => out.serialize_str(&format!("{action:?}").to_lowercase()),
-    }
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Action", rename_all = "snake_case")]
+enum ActionId {
+    Upload,
+    Download,
+    Copy,
+    Memset,
+    Kernel,
+    Allocation,
+    Free,
+    Cpu,
+    SystemCall,
 }
 
 impl Side {

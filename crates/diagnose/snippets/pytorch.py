@@ -1,4 +1,4 @@
-"""The body of each function is the code of a remedy. scripts/check/snippets.py runs them all."""
+"""The body of each function is the code of a remedy. The suite `check` runs them all."""
 
 import gc
 import threading

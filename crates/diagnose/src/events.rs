@@ -1,5 +1,6 @@
 //! What each of the profiler's events is, in its old and new spellings, and in ROCm's.
 
+use super::steps::{self, Steps};
 use super::trace::*;
 use inflight_wire::{CallKind, Place};
 use serde::Deserialize;
@@ -55,8 +56,9 @@ struct Arguments {
     source: Value,
     #[serde(rename = "dst kind")]
     target: Value,
-    /// Only the agent records it.
+    /// Only the agent records these.
     line: Value,
+    nvtx: Value,
 }
 
 #[derive(Default)]
@@ -69,8 +71,8 @@ pub struct Collector {
     origin: Option<f64>,
     /// By correlation.
     sizes_of_calls: HashMap<u64, u64>,
-    /// The correlation of each kernel's first launch, by its name.
-    first_launches: HashMap<String, u64>,
+    /// Each kernel's number, and the correlation of its first launch, by its name.
+    kernels: HashMap<String, (u32, u64)>,
     /// From the first event to the last, of each file so far and of the one being read.
     windows: Vec<Interval>,
     window: Option<Interval>,
@@ -132,17 +134,17 @@ impl Collector {
                 .windows(2)
                 .map(|pair| Interval { start: pair[0].end, end: pair[1].start }),
         );
+        self.trace.start = windows.first().map_or(0.0, |first| first.start);
         if windows.len() > 1 && !self.trace.marks_steps() {
-            let (name, thread) =
-                (self.number("ProfilerStep#"), self.threads.len() as u32);
-            self.trace.scopes.extend(windows.into_iter().map(|time| Scope {
-                time,
-                thread,
-                name,
-                activity: Activity::Step,
-                call: None,
-            }));
+            self.mark(windows);
         }
+    }
+
+    fn mark(&mut self, steps: Vec<Interval>) {
+        let (name, thread) = (self.number("ProfilerStep#"), self.threads.len() as u32);
+        let mark =
+            |time| Scope { time, thread, name, activity: Activity::Step, call: None };
+        self.trace.scopes.extend(steps.into_iter().map(mark));
     }
 
     fn keep(&mut self, event: &mut Event, time: Interval) {
@@ -157,14 +159,9 @@ impl Collector {
             let either =
                 |first, second| number(first).or(number(second)).unwrap_or(0.0) as u32;
             let is_collective = kind == Kind::Kernel && is_collective(&event.name);
-            if let Some(id) = correlation.filter(|_| {
-                kind == Kind::Kernel && self.first_launches.len() < MOST_KERNELS
-            }) {
-                match self.first_launches.get_mut(&*event.name) {
-                    Some(first) => *first = id.min(*first),
-                    None => _ = self.first_launches.insert(event.name.to_string(), id),
-                }
-            }
+            let kernel = correlation
+                .filter(|_| kind == Kind::Kernel)
+                .map_or(0, |id| self.kernel(&event.name, id));
             self.widen_window(time);
             return self.trace.work.push(Work {
                 time,
@@ -173,6 +170,7 @@ impl Collector {
                 correlation,
                 kind,
                 bytes: number(&arguments.bytes).map(|bytes| bytes as u64),
+                kernel,
                 is_collective,
             });
         }
@@ -205,6 +203,19 @@ impl Collector {
             }
         };
         self.trace.events.entry(thread).or_default()[tally] += 1;
+        if event.cat == "user_annotation"
+            && (arguments.nvtx == true || steps::is_named_as_one(&event.name))
+        {
+            let name = self
+                .number(&event.name[..event.name.floor_char_boundary(LONGEST_NAME)]);
+            self.trace.ranges.push(Scope {
+                time,
+                thread,
+                name,
+                activity: Activity::Other,
+                call: None,
+            });
+        }
         if activity.is_none()
             && !call.is_some_and(|kind| kind.queues_work() || kind.is_wait())
         {
@@ -232,21 +243,31 @@ impl Collector {
         }
     }
 
-    fn number(&mut self, name: &str) -> u32 {
-        let count = self.names.len() as u32;
-        self.names
-            .get(name)
-            .copied()
-            .unwrap_or_else(|| *self.names.entry(name.into()).or_insert(count))
+    fn kernel(&mut self, name: &str, correlation: u64) -> u32 {
+        let count = self.kernels.len();
+        match self.kernels.get_mut(name) {
+            Some((number, first)) => {
+                *first = correlation.min(*first);
+                return *number;
+            }
+            None if count < MOST_KERNELS => {
+                _ = self.kernels.insert(name.into(), (count as u32, correlation))
+            }
+            None => {}
+        }
+        count as u32
     }
 
-    pub fn finish(mut self) -> Trace {
+    fn number(&mut self, name: &str) -> u32 {
+        self.names.get(name).copied().unwrap_or_else(|| {
+            self.trace.names.push(name.into());
+            *self.names.entry(name.into()).or_insert(self.trace.names.len() as u32 - 1)
+        })
+    }
+
+    fn put_in_order(&mut self) {
         self.join_windows();
-        let mut trace = self.trace;
-        trace.names = vec![String::new(); self.names.len()];
-        self.names
-            .into_iter()
-            .for_each(|(name, index)| trace.names[index as usize] = name);
+        let trace = &mut self.trace;
         for work in trace
             .work
             .iter_mut()
@@ -255,9 +276,35 @@ impl Collector {
             work.bytes =
                 work.correlation.and_then(|id| self.sizes_of_calls.get(&id).copied());
         }
-        add_loading(&mut trace, self.first_launches.into_values().collect());
         trace.work.sort_by(|a, b| a.time.start.total_cmp(&b.time.start));
         trace.lines.sort_by(|a, b| a.time.total_cmp(&b.time));
+        trace.calls.sort_by(|a, b| a.time.start.total_cmp(&b.time.start));
+        trace.ranges.sort_by(|a, b| a.time.start.total_cmp(&b.time.start));
+    }
+
+    /// On the file's own clock, and whatever it marks.
+    pub fn find_steps(mut self) -> Steps {
+        self.put_in_order();
+        let (mut steps, origin) =
+            (steps::find(&self.trace), self.origin.unwrap_or(0.0));
+        for step in &mut steps.all {
+            *step = Interval { start: step.start + origin, end: step.end + origin };
+        }
+        steps
+    }
+
+    pub fn finish(mut self) -> Trace {
+        self.put_in_order();
+        if !self.trace.marks_steps() {
+            let Steps { all, start_up_us, after_us } = steps::find(&self.trace);
+            self.trace.left_out = (!all.is_empty()).then_some([start_up_us, after_us]);
+            self.mark(all);
+        }
+        let mut trace = self.trace;
+        add_loading(
+            &mut trace,
+            self.kernels.into_values().map(|(_, first)| first).collect(),
+        );
         trace.calls.sort_by(|a, b| a.time.start.total_cmp(&b.time.start));
         trace.scopes.sort_by(|a, b| a.time.start.total_cmp(&b.time.start));
         trace

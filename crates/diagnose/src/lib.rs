@@ -1,10 +1,16 @@
 //! From a profiler's trace to what slows a step, and what each fix would save. It needs no GPU.
+//!
+//! [`diagnose`] reads one file, and [`Windows`] several of one process. What they read is a `Trace`,
+//! whose [`Steps`] are found if it marks none. Each GPU's part becomes a `Program`, which is replayed
+//! with a `Change` for each possible cause. The result is a [`Diagnosis`], with the step's [`Shares`]
+//! and a [`Finding`] for each cause that costs time. [`present`] and [`page`] show it.
 
 mod causes;
 mod events;
 mod evidence;
 mod guards;
 mod limits;
+pub mod page;
 mod pauses;
 mod picture;
 pub mod present;
@@ -12,6 +18,7 @@ mod program;
 mod read;
 mod remedies;
 mod replay;
+mod shares;
 mod steps;
 mod trace;
 mod window;
@@ -19,7 +26,8 @@ mod window;
 pub use limits::{MOST_BYTES, TOO_LARGE};
 pub use picture::CULPRIT_LANE;
 pub use read::{FROM_NSIGHT, NOT_A_TRACE, Windows, is_too_large};
-pub use trace::Source;
+pub use steps::Steps;
+pub use trace::{Interval, Source};
 
 use causes::{CAUSES, Suspect};
 use evidence::{Copies, Evidence};
@@ -127,6 +135,10 @@ pub fn diagnose(mut file: impl BufRead) -> Result<Diagnosis, String> {
 }
 
 impl Windows {
+    pub fn find_steps(self) -> Steps {
+        self.0.find_steps()
+    }
+
     pub fn diagnose(self) -> Result<Diagnosis, String> {
         of_trace(self.0.finish())
     }
@@ -149,20 +161,20 @@ fn of_device(trace: &Trace, device: u32) -> Diagnosis {
     let mut program = Program::of(trace, device);
     let (places, all): (Vec<_>, Vec<_>) =
         replay::as_traced(&program).into_iter().unzip();
-    let (start_up, windows) = all.split_at(steps::start_up(&program, &all));
+    let (start_up, windows) = all.split_at(steps::start_up::of_marked(&program, &all));
     program.first_steady = if start_up.is_empty() { 0 } else { places[start_up.len()] };
-    let (program, step_us) = (&program, steps::mean(windows));
+    let (program, step_us) = (&program, shares::mean(windows));
     let (untraced_host, computing) =
-        (Host::untraced(program), steps::shares(program, windows, 0.0).kernels_us);
+        (Host::untraced(program), shares::shares(program, windows, 0.0).kernels_us);
     // Against a replay with no change, so that the replay's own errors cancel.
-    let unchanged = steps::predicted(
+    let unchanged = shares::predicted(
         replay::steps(program, &Change::default(), Host::Traced),
         windows,
     );
     let saving_on = |host: Host, change: &Change| {
         let link = evidence::link_time(program, change) / program.steady_steps() as f64;
         let after =
-            steps::predicted(replay::steps(program, change, host), windows).max(link);
+            shares::predicted(replay::steps(program, change, host), windows).max(link);
         (unchanged - after).min(step_us - computing).max(0.0)
     };
     let untraced = |change: &Change| step_us - saving_on(untraced_host, change);
@@ -220,10 +232,12 @@ fn of_device(trace: &Trace, device: u32) -> Diagnosis {
         found.first().filter(|(saves_us, ..)| *saves_us >= WORTH_FIXING * step_us);
     let saved = found.first().map_or(0.0, |first| first.0).max(saving(&together));
 
-    let step = steps::shares(program, windows, saved);
+    let step = shares::shares(program, windows, saved);
     let waits = if found.is_empty() { Vec::new() } else { guards::waits(program) };
     let profiler = Recorder::default();
     let recorder = trace.recorder.as_ref().unwrap_or(&profiler);
+    let [before_us, after_steps_us] =
+        trace.left_out.unwrap_or([recorder.start_up_us, recorder.after_us]);
     let kernels = program.running(&|work| work.kind == Kind::Kernel);
     Diagnosis {
         cause: culprit.map_or(NO_CAUSE, |(_, cause, _)| cause.id),
@@ -231,11 +245,10 @@ fn of_device(trace: &Trace, device: u32) -> Diagnosis {
         gpu: trace.gpus.get(&device).cloned(),
         steps: program.steady_steps(),
         step_us,
-        worst_step_us: steps::longest(windows).len(),
+        worst_step_us: shares::longest(windows).len(),
         start_up_steps: program.first_steady,
-        start_up_us: recorder.start_up_us
-            + steps::mean(start_up) * start_up.len() as f64,
-        after_steps_us: recorder.after_us,
+        start_up_us: before_us + shares::mean(start_up) * start_up.len() as f64,
+        after_steps_us,
         untraced_step_us,
         kernel_us: kernels.into_iter().fold(0.0, |total, time| total + time.len()),
         figures: picture::draw(
@@ -290,14 +303,23 @@ fn lacks(trace: &Trace) -> Option<&'static str> {
             ),
             (true, false) => None,
         };
-    } else if trace.scopes.is_empty() {
-        return Some(
+    }
+    let has_host = trace
+        .events
+        .values()
+        .any(|[operators, functions, _]| operators + functions > 0);
+    match (trace.marks_steps(), has_host) {
+        (true, true) => None,
+        (true, false) => Some(
+            "The trace has no CPU activity, so a slow loader cannot be seen. Record it with ProfilerActivity.CPU too.",
+        ),
+        (false, false) => Some(
             "The trace has no CPU activity, so all of it counts as one step, and a slow loader \
              cannot be seen. Record it with ProfilerActivity.CPU too.",
-        );
+        ),
+        (false, true) => Some(
+            "The trace marks no steps, and nothing in it repeats often enough to be one, so all of it counts as \
+             one. To mark them, give the profiler a schedule, and call profiler.step().",
+        ),
     }
-    (!trace.marks_steps()).then_some(
-        "The trace marks no steps, so all of it counts as one. To mark them, give the \
-         profiler a schedule, and call profiler.step().",
-    )
 }

@@ -4,7 +4,7 @@ use super::evidence::on_the_host;
 use super::program::{Moment, Program};
 use super::replay::Change;
 use super::trace::{Activity, Interval, Kind, Memory, Work};
-use super::{Shares, steps};
+use super::{Shares, shares};
 use inflight_report::recording::{
     Figure, FigureKind, HOST_LANE, Recording, Role, Span, Timeline, Unit, Value,
 };
@@ -49,7 +49,7 @@ pub fn draw(
     ];
     let values =
         values.into_iter().chain(rare.into_iter().filter(|(.., us)| *us > 0.0));
-    let (median, worst) = (steps::median(steps), steps::longest(steps));
+    let (median, worst) = (shares::median(steps), shares::longest(steps));
     let mut timelines = vec![timeline(
         program,
         ("median", "The step of median length"),
@@ -98,13 +98,13 @@ pub fn zoom(
     steps: &[Interval],
     culprit: Option<&Change>,
 ) -> [Recording; 2] {
-    let step = steps::longest(steps);
+    let step = shares::longest(steps);
     let busy = Vec::from_iter(
         program.running(&|_| true).into_iter().filter_map(|time| time.within(step)),
     );
     let ends = [step.start].into_iter().chain(busy.iter().map(|time| time.end));
     let gaps = ends.zip(&busy).map(|(start, next)| Interval { start, end: next.start });
-    let focus = steps::longest(&Vec::from_iter(gaps)).end;
+    let focus = shares::longest(&Vec::from_iter(gaps)).end;
     let part = |whole: Interval, index: usize| {
         let at = |index| whole.start + whole.len() * index as f64 / ZOOM as f64;
         Interval { start: at(index), end: at(index + 1) }

@@ -1,19 +1,16 @@
-//! A diagnosis in words, for the terminal and as a page.
+//! A diagnosis in words, and as the terminal shows it.
 
 use super::evidence::{Copies, Things, rate};
-use super::picture::ZOOM;
 use super::trace::function;
-use super::{CULPRIT_LANE, Diagnosis, Finding, NO_CAUSE, Shares, WORTH_FIXING};
-use inflight_report::recording::Recording;
-use inflight_report::render::side::Side;
+use super::{Diagnosis, Finding, NO_CAUSE, Shares, WORTH_FIXING};
 use inflight_report::render::table::Table;
-use inflight_report::render::{escape, html, printable, report, svg, terminal, units};
+use inflight_report::render::{printable, terminal, units};
 use std::iter::once;
 
 /// The least share of its steps for which a GPU that is called busy has been working.
 const BUSY: f64 = 0.85;
 
-const CAVEAT: &str = "Savings are predictions, from replaying the trace without each fault. They do not \
+pub(crate) const CAVEAT: &str = "Savings are predictions, from replaying the trace without each fault. They do not \
     add up, since one fault can hide another. The profiler itself slows the host.";
 
 fn time(us: f64) -> String {
@@ -25,17 +22,17 @@ fn paragraph(text: &str, indent: &str) -> String {
 }
 
 impl Diagnosis {
-    fn each(&self) -> impl Iterator<Item = &Self> {
+    pub(crate) fn each(&self) -> impl Iterator<Item = &Self> {
         once(self).chain(&self.other_devices)
     }
 
-    fn is_fine(&self) -> bool {
+    pub(crate) fn is_fine(&self) -> bool {
         let Shares { kernels_us, device_copies_us, turnaround_us, .. } = self.step;
         self.cause == NO_CAUSE
             && kernels_us + device_copies_us + turnaround_us >= BUSY * self.step_us
     }
 
-    fn heading(&self) -> String {
+    pub(crate) fn heading(&self) -> String {
         let gpu = self.gpu.as_ref().map_or(String::new(), |name| format!(", {name}"));
         let steps = if self.steps == 1 {
             "1 step".into()
@@ -45,7 +42,7 @@ impl Diagnosis {
         format!("GPU {}{gpu}: {steps}", self.device)
     }
 
-    fn verdict(&self) -> String {
+    pub(crate) fn verdict(&self) -> String {
         let (step, fixed) = (time(self.step_us), time(self.fixed_step_us));
         let share = |us: f64| units::percent(us / self.step_us.max(f64::MIN_POSITIVE));
         let cause = self.findings.first().filter(|_| self.cause != NO_CAUSE);
@@ -147,7 +144,7 @@ impl Diagnosis {
         verdict
     }
 
-    fn headline(&self, rank: usize, finding: &Finding) -> String {
+    pub(crate) fn headline(&self, rank: usize, finding: &Finding) -> String {
         let share = units::percent(finding.saves_us / self.step_us);
         format!(
             "{rank}. {}: {} a step ({share})",
@@ -156,7 +153,7 @@ impl Diagnosis {
         )
     }
 
-    fn evidence(&self, finding: &Finding) -> String {
+    pub(crate) fn evidence(&self, finding: &Finding) -> String {
         let evidence = &finding.evidence;
         // What comes in only some steps is given for them all.
         let steps =
@@ -218,7 +215,7 @@ impl Diagnosis {
         words + "."
     }
 
-    fn copies(&self) -> Table {
+    pub(crate) fn copies(&self) -> Table {
         let row = |one: &Copies| {
             vec![
                 format!("{:?}, {:?}", one.direction, one.memory).to_lowercase(),
@@ -292,67 +289,4 @@ pub fn text(diagnosis: &Diagnosis, book: Option<&str>) -> String {
         );
     }
     text + &paragraph(CAVEAT, "")
-}
-
-pub fn page(diagnosis: &Diagnosis, file: &str, book: Option<&str>) -> String {
-    let title = escape(&format!("In Flight diagnosis: {file}"));
-    report::document(&title, &format!("<h1>{title}</h1>{}", sections(diagnosis, book)))
-}
-
-fn charts(recording: &Recording) -> String {
-    let sides = [Side::alone("", recording)];
-    String::from_iter(recording.figures.iter().map(|figure| {
-        let [wide, narrow] = [svg::Width::Wide, svg::Width::Narrow]
-            .map(|width| svg::inline(&sides, figure, width));
-        format!("<figure class=\"chart\">{wide}{narrow}</figure>")
-    }))
-}
-
-/// As HTML, to go under a heading.
-pub fn sections(diagnosis: &Diagnosis, book: Option<&str>) -> String {
-    let mut body = String::new();
-    for one in diagnosis.each() {
-        body += &format!(
-            "<section class=\"health {}\" data-cause=\"{}\"><h2>{}</h2><p>{}</p></section>",
-            match one.cause {
-                _ if one.is_fine() => "good",
-                NO_CAUSE => "unknown",
-                _ => "attention",
-            },
-            one.cause,
-            escape(&one.heading()),
-            escape(&one.verdict()),
-        );
-        body += &charts(&one.figures);
-        if one.figures.timelines[0].lanes.iter().any(|lane| lane == CULPRIT_LANE) {
-            body += "<p>The lane \"culprit\" repeats the copies, waits and host work that the first fix would take out.</p>";
-        }
-        let what = [
-            format!("Zoom in {ZOOM} times on the longest step"),
-            format!("Zoom in {} times, where its longest gap ends", ZOOM * ZOOM),
-        ];
-        for (what, parts) in what.iter().zip(&one.zoomed) {
-            body += &format!(
-                "<details class=\"zoom\"><summary>{what}</summary><p>Scroll sideways for the other parts.</p>\
-         <div tabindex=\"0\" role=\"group\" aria-label=\"{what}\">{}</div></details>",
-                charts(parts)
-            );
-        }
-        for (rank, finding) in (1..).zip(&one.findings) {
-            let (words, before_command) = finding.remedy.paragraphs();
-            let paragraph = |words| format!("<p>{}</p>", html::prose(words));
-            body += &format!(
-                "<h3>{}</h3><p>{}{}</p>",
-                escape(&one.headline(rank, finding)),
-                html::prose(&one.evidence(finding)),
-                html::book_link(book, finding.chapter, "Read why"),
-            );
-            body.extend(words.into_iter().map(paragraph));
-            body.extend(finding.remedy.code.as_deref().map(html::preformatted));
-            body.extend(before_command.map(paragraph));
-            body.extend(finding.remedy.confirm.as_deref().map(html::preformatted));
-        }
-        body.extend((!one.copies.is_empty()).then(|| html::table(&one.copies())));
-    }
-    format!("{body}<p class=\"provenance\">{CAVEAT}</p>")
 }

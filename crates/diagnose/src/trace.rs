@@ -11,6 +11,12 @@ pub struct Trace {
     pub work: Vec<Work>,
     pub calls: Vec<Call>,
     pub scopes: Vec<Scope>,
+    /// Those that may stand for steps: NVTX ranges, and annotations that are named as one.
+    pub ranges: Vec<Scope>,
+    /// Of its first event.
+    pub start: f64,
+    /// The time before the first step and after the last, if they were found and not marked.
+    pub left_out: Option<[f64; 2]>,
     pub gpus: BTreeMap<u32, String>,
     /// Events that were not valid JSON.
     pub skipped: u64,
@@ -95,18 +101,20 @@ pub struct Work {
     pub correlation: Option<u64>,
     pub kind: Kind,
     pub bytes: Option<u64>,
+    /// The same for kernels of one name.
+    pub kernel: u32,
     /// A kernel of NCCL's or RCCL's.
     pub is_collective: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Kernel,
     Copy(Direction, Memory),
     Fill,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Direction {
     Upload,
@@ -114,7 +122,7 @@ pub enum Direction {
     Other,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Memory {
     Pageable,

@@ -1,5 +1,9 @@
 //! Finds races from the order of a program's calls. Nothing here calls CUDA, or knows how
 //! long anything takes.
+//!
+//! The [`Checker`] is told of each [`Stream`]'s [`Work`], and of every wait. It keeps a [`Clock`] for
+//! each stream and event. Each [`Access`] names a [`Region`] of memory, and one that no wait orders
+//! after an earlier access is a [`Conflict`]. A [`Graph`] is captured work, checked at each launch.
 
 mod checker;
 mod clock;

@@ -1,17 +1,18 @@
 //! Writes a process's events as Chrome's trace format, with the names that `torch.profiler` uses.
 
 use crate::process::Process;
-use crate::steps;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use inflight_attach::{Place, Places, demangled};
-use inflight_wire::CallKind;
+use inflight_diagnose::Windows;
 use inflight_wire::events::{HostKind, WorkKind};
+use inflight_wire::{CallKind, Framework};
 use serde::Serialize;
 use serde_json::json;
 use std::collections::{BTreeSet, HashMap};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufReader, BufWriter, Seek, Write};
 
+const OPENING: &str = "{\"traceEvents\":[";
 const MOST_CALLERS: usize = 3;
 const LONGEST_KERNEL_NAME: usize = 200;
 /// In nanoseconds. A launch that comes sooner after the last line is given none, to keep the file small.
@@ -39,6 +40,8 @@ struct Arguments<'a> {
     bytes: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     line: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    nvtx: bool,
 }
 
 /// As "train.py:12 in step (`loss.item()`), called from train.py:30 in main".
@@ -81,40 +84,17 @@ fn category_and_name(kind: WorkKind) -> (&'static str, Option<&'static str>) {
 }
 
 impl Process {
-    /// Compressed with gzip.
+    /// Compressed with gzip. Its steps are marked, for Perfetto, where the diagnosis finds them.
     pub fn write(&self, file: impl Write, command: &str) -> io::Result<()> {
-        let (mut places, mut is_rust) = (Places::default(), false);
-        let lines: HashMap<u64, String> =
-            HashMap::from_iter(self.stacks.iter().filter_map(|(id, frames)| {
-                let stack = places.of(frames);
-                is_rust |= stack.iter().any(Place::is_rust);
-                Some((*id, line(&stack, &mut places)?))
-            }));
-        let framework = self.framework(is_rust).id();
-        let firsts = self
-            .host
-            .first()
-            .map(|host| host.start)
-            .into_iter()
-            .chain(self.work.first().map(|work| work.start));
-        let (origin, steps) = (firsts.min().unwrap_or(0), steps::find(self));
-        let us = |ns: u64| ns as f64 / 1e3;
-        // A recording may begin and end within a step, and that part is not worth a word.
-        let longest = steps.windows(2).map(|step| step[1] - step[0]).max().unwrap_or(0);
-        let left_out = |time: Option<u64>| {
-            us(time.filter(|&time| time > 2 * longest).unwrap_or(0))
-        };
-        let end = self
-            .work
-            .last()
-            .map_or(0, |work| work.end)
-            .min(self.host.last().map_or(0, |host| host.end));
-        let start_up =
-            left_out(steps.first().map(|first| first.saturating_sub(origin)));
-        let after = left_out(steps.last().map(|&last| end.saturating_sub(last)));
+        let mut unmarked = tempfile::tempfile()?;
+        let framework = self.write_events(BufWriter::new(&unmarked))?.id();
+        unmarked.rewind()?;
+        let mut events = Windows::default();
+        events.read(&mut BufReader::new(&unmarked)).map_err(io::Error::other)?;
+        let steps = events.find_steps();
 
         let mut out = BufWriter::new(GzEncoder::new(file, Compression::fast()));
-        let about = json!({"framework": framework, "command": command, "start_up_us": start_up, "after_us": after, "dropped": self.dropped, "is_full": self.is_full});
+        let about = json!({"framework": framework, "command": command, "start_up_us": steps.start_up_us, "after_us": steps.after_us, "dropped": self.dropped, "is_full": self.is_full});
         let gpus = Vec::from_iter(
             self.gpus.iter().map(|(id, name)| json!({"id": id, "name": name})),
         );
@@ -123,6 +103,45 @@ impl Process {
             "{{\"inflight\":{about},\"deviceProperties\":{},\"traceEvents\":[",
             json!(gpus)
         )?;
+        for (number, step) in steps.all.iter().enumerate() {
+            let [ts, dur] =
+                [step.start.max(0.0), step.len()].map(|us| (us * 1e3).round() / 1e3);
+            let (name, args) =
+                (&format!("ProfilerStep#{number}"), Arguments::default());
+            let event = Event {
+                ph: "X",
+                cat: "user_annotation",
+                name,
+                pid: self.id,
+                tid: STEPS_THREAD,
+                ts,
+                dur,
+                args,
+            };
+            write!(out, "\n{},", serde_json::to_string(&event)?)?;
+        }
+        unmarked.seek(io::SeekFrom::Start(OPENING.len() as u64))?;
+        io::copy(&mut unmarked, &mut out)?;
+        out.into_inner()?.finish().map(drop)
+    }
+
+    fn write_events(&self, mut out: impl Write) -> io::Result<Framework> {
+        let (mut places, mut is_rust) = (Places::default(), false);
+        let lines: HashMap<u64, String> =
+            HashMap::from_iter(self.stacks.iter().filter_map(|(id, frames)| {
+                let stack = places.of(frames);
+                is_rust |= stack.iter().any(Place::is_rust);
+                Some((*id, line(&stack, &mut places)?))
+            }));
+        let firsts = self
+            .host
+            .first()
+            .map(|host| host.start)
+            .into_iter()
+            .chain(self.work.first().map(|work| work.start));
+        let origin = firsts.min().unwrap_or(0);
+        let us = |ns: u64| ns as f64 / 1e3;
+        out.write_all(OPENING.as_bytes())?;
         let mut lanes = vec![
             ("process_name", self.id, 0, "Host".into()),
             ("thread_name", self.id, STEPS_THREAD, "Steps".to_owned()),
@@ -149,15 +168,6 @@ impl Process {
                 &Event { ph: "X", cat, name, pid, tid, ts, dur, args },
             )?)
         };
-        for (number, step) in steps.windows(2).enumerate() {
-            add(
-                "user_annotation",
-                &format!("ProfilerStep#{number}"),
-                [self.id, STEPS_THREAD],
-                [step[0], step[1]],
-                Arguments::default(),
-            )?;
-        }
         let mut last_line = 0;
         for host in &self.host {
             let (name, is_call) = (self.name(host.name), host.kind == HostKind::Call);
@@ -176,6 +186,7 @@ impl Process {
                 correlation: is_call.then_some(host.correlation),
                 line,
                 bytes: None,
+                nvtx: host.kind == HostKind::Nvtx,
             };
             add(
                 category,
@@ -197,7 +208,7 @@ impl Process {
             let arguments = Arguments {
                 correlation: Some(work.correlation),
                 bytes: name.and(Some(work.bytes)),
-                line: None,
+                ..Arguments::default()
             };
             let name =
                 name.unwrap_or_else(|| kernels.entry(work.name).or_insert_with(kernel));
@@ -210,6 +221,6 @@ impl Process {
             )?;
         }
         out.write_all(b"\n]}\n")?;
-        out.into_inner()?.finish().map(drop)
+        out.flush().map(|()| self.framework(is_rust))
     }
 }

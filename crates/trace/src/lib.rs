@@ -1,11 +1,12 @@
-//! Runs a program with the agent in it, finds its steps, and writes its trace in the format of
-//! `torch.profiler`, which the diagnosis and Perfetto both read.
+//! Runs a program with the agent in it, and writes its trace in the format of `torch.profiler`,
+//! which the diagnosis and Perfetto both read.
+//!
+//! A [`Session`] runs the command and records a [`Window`] of it. It gives a [`Process`] for each
+//! process that did GPU work, and that writes the trace.
 
 mod chrome;
-mod cycle;
 mod process;
 mod session;
-mod steps;
 
 pub use process::Process;
 pub use session::{Session, Window};

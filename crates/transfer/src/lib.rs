@@ -81,6 +81,7 @@
 mod arrival;
 mod block;
 mod borrowed;
+mod cache;
 mod capture;
 mod context;
 mod error;

@@ -1,7 +1,7 @@
 use super::block::{Block, bytes_of};
+use super::cache::PooledBlock;
 use super::capture::Relaxed;
 use super::context::{bind, settle};
-use super::pool::PooledBlock;
 use super::{Error, Failure};
 use bytemuck::Pod;
 use cudarc::driver::{

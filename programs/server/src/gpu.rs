@@ -11,29 +11,7 @@ pub const LEN: usize = 1 << 16;
 const STREAMS: usize = 8;
 const IN_FLIGHT: usize = 32;
 
-const PTX: &str = "
-.version 6.0
-.target sm_50
-.address_size 64
-.visible .entry cube(.param .u64 from, .param .u64 to, .param .u64 count)
-{
-    .reg .u32 %block, %thread;
-    .reg .u64 %from, %to, %offset;
-    .reg .f32 %value, %square;
-    ld.param.u64 %from, [from];
-    ld.param.u64 %to, [to];
-    mov.u32 %block, %ctaid.x;
-    mov.u32 %thread, %tid.x;
-    mad.lo.u32 %thread, %block, 256, %thread;
-    mul.wide.u32 %offset, %thread, 4;
-    add.u64 %from, %from, %offset;
-    add.u64 %to, %to, %offset;
-    ld.f32 %value, [%from];
-    mul.f32 %square, %value, %value;
-    mul.f32 %value, %square, %value;
-    st.f32 [%to], %value;
-    ret;
-}";
+const PTX: &str = include_str!("cube.ptx");
 
 pub struct Gpu {
     context: Arc<CudaContext>,

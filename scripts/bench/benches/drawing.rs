@@ -44,14 +44,8 @@ fn timelines(timelines: u64, spans: u64, lanes: u64) -> Recording {
 }
 
 fn claims(count: u64) -> Recording {
-    let claim = |index: u64| Claim {
-        id: format!("c{index}"),
-        statement: String::new(),
-        basis: Basis::Observed,
-        source: None,
-        verdict: Verdict::Holds,
-        evidence: String::new(),
-    };
+    let claim =
+        |index: u64| Claim::observed(&format!("c{index}"), Finding::exact(true, ""));
     Recording {
         claims: (0..count).map(claim).collect(),
         ..series(FigureKind::Times, 1, 1)
@@ -80,6 +74,7 @@ fn drawing(criterion: &mut Criterion) {
             let all = &[Results::default(), mine];
             let report = Report {
                 all,
+                undrawn: &[],
                 against: None,
                 experiments: &[("e", "")],
                 notices: &[],

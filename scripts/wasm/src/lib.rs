@@ -1,7 +1,7 @@
 //! The diagnosis as WebAssembly, for `assets/web/trace-drop.js`.
 #![cfg(any(target_family = "wasm", clippy))]
 
-use inflight_diagnose::{self as diagnose, present};
+use inflight_diagnose::{self as diagnose, page};
 use serde_json::json;
 use std::io::{self, BufReader, Read};
 
@@ -31,7 +31,7 @@ pub extern "C" fn diagnose_file(bytes: f64) {
         false => diagnose::diagnose(BufReader::with_capacity(1 << 20, DroppedFile)),
     };
     let reply = match found {
-        Ok(diagnosis) => json!({ "html": present::sections(&diagnosis, Some("")) }),
+        Ok(diagnosis) => json!({ "html": page::sections(&diagnosis, Some("")).0 }),
         Err(cause) => json!({ "error": cause }),
     };
     let reply = reply.to_string();

@@ -1,7 +1,7 @@
 //! Builds the book with mdBook, as a library or as the preprocessor of the `mdbook` program.
 
 use crate::directives::{self, Index};
-use crate::project::{PENDING, Project};
+use crate::project::Project;
 use crate::{bundle, downloads, figures, refuse_any, wasm};
 use anyhow::Result;
 use mdbook_driver::MDBook;
@@ -40,9 +40,7 @@ impl Preprocessor for Directives {
             problems.extend(index.unembedded(project));
         }
         if self.strictness == Strictness::Publish {
-            problems.extend(project.pending.iter().map(|name| {
-                format!("{PENDING}: {name} is pending. Run `cargo xtask record {name}` before publishing")
-            }));
+            problems.extend(project.why_not_to_publish()?);
             problems.extend(
                 (project.root.join(wasm::CRATE).is_dir() && !wasm::can_build()).then(
                     || {

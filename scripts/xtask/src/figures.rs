@@ -2,7 +2,7 @@
 
 use crate::files::files_in;
 use crate::project::Project;
-use crate::{notebook, readme, refuse_any, say};
+use crate::{model, notebook, readme, refuse_any, say};
 use anyhow::Result;
 use inflight_report::recording::{Recording, file};
 use inflight_report::render::figure_files;
@@ -53,6 +53,12 @@ pub fn problems(project: &Project) -> Result<Vec<String>> {
             notebook::NOTEBOOK
         ));
     }
+    if model::new_heading(&project.root)?.is_some() {
+        problems.push(format!(
+            "{}: the model has changed. Run `cargo xtask figures`",
+            model::SCRIPT
+        ));
+    }
     let orphans = orphans(&project.root, &wanted)?;
     problems.extend(orphans.iter().map(|path| problem(path, "no recording draws it")));
     Ok(problems)
@@ -71,5 +77,6 @@ pub fn redraw(project: &Project) -> Result<()> {
     file::write_all(&Vec::from_iter(wanted))?;
     readme::renew(project)?;
     notebook::renew(project)?;
+    model::renew(&project.root)?;
     Ok(orphans.iter().try_for_each(fs::remove_file)?)
 }

@@ -2,20 +2,22 @@
 
 mod book;
 mod bundle;
+mod derive;
 mod directives;
 mod downloads;
 mod figures;
 mod files;
+mod kit;
 mod lessons;
+mod model;
 mod notebook;
 mod project;
 mod reader;
 mod readme;
 mod record;
-mod scripts;
 mod serve;
 mod staleness;
-mod traces;
+mod stored;
 mod wasm;
 
 use anyhow::Result;
@@ -33,7 +35,7 @@ enum Task {
     Serve(serve::Options),
     /// Build the book into target/book
     Book {
-        /// Refuse while any recording is pending
+        /// Refuse while any recording is pending, or is of an earlier version
         #[arg(long)]
         publish: bool,
         /// Build into this folder instead, and delete what it holds
@@ -46,13 +48,15 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Pack all that a GPU box with no Rust needs to record whatever is stale
+    Kit,
     /// Measure on this GPU and replace the reference recordings
     Record {
         /// [default: all]
         #[arg(value_name = "NAME")]
         names: Vec<String>,
-        /// Adopt recordings made elsewhere by `inflight run --out DIR`
-        #[arg(long, value_name = "DIR")]
+        /// Adopt the archive that a kit left, or a folder that `inflight run --out` filled
+        #[arg(long, value_name = "PATH")]
         from: Option<PathBuf>,
         /// Replace the second run, which the book compares with the reference
         #[arg(long)]
@@ -99,6 +103,7 @@ fn run(task: Task) -> Result<()> {
                 None => record::measure(&root, &names, run),
             }
         }
+        Task::Kit => kit::pack(&root),
         Task::Pending => Project::load(&root)?.mark_stale_as_pending(),
         Task::Preprocess { supports } if supports.is_empty() => book::preprocess(&root),
         Task::Preprocess { .. } => Ok(()),

@@ -1,7 +1,7 @@
 //! The checkout: its examples, their recordings, and whether the two still agree.
 
 use crate::files::{files_in, read_text};
-use crate::{refuse_any, scripts, traces};
+use crate::{derive, refuse_any};
 use anyhow::{Context, Result};
 use inflight_fingerprint as fingerprint;
 use inflight_report::recording::Recording;
@@ -21,6 +21,7 @@ pub struct Project {
     pub root: PathBuf,
     /// Of the code as it now stands, for everything that needs a recording.
     pub fingerprints: BTreeMap<String, String>,
+    pub versions: fingerprint::Versions,
     /// The reference, and then each of the reader's machines if they are to be shown.
     pub results: Vec<Results>,
     /// Each of the reader's files that cannot be shown, and why.
@@ -34,12 +35,6 @@ pub fn find_root() -> Result<PathBuf> {
     let here = std::env::current_dir()?;
     let root = here.ancestors().find(|folder| folder.join("book.toml").is_file());
     Ok(root.context("no book.toml here or above: run this inside the checkout")?.into())
-}
-
-pub fn fingerprints(root: &Path) -> Result<BTreeMap<String, String>> {
-    let mut all = fingerprint::of_examples(root)?;
-    all.extend(scripts::fingerprints(root)?);
-    Ok(all)
 }
 
 /// The name on a line of `pending.txt`, if it has one.
@@ -91,7 +86,7 @@ pub fn unfit_for_reference(
 
 impl Project {
     pub fn load(root: &Path) -> Result<Self> {
-        let fingerprints = fingerprints(root)?;
+        let fingerprints = fingerprint::all(root)?;
         let pending: BTreeSet<String> = pending_text(root)?
             .lines()
             .filter_map(pending_name)
@@ -115,7 +110,7 @@ impl Project {
             let fit = read.and_then(|read| {
                 unfit_for_reference(root, &name, &read).map_or(Ok(read), Err)
             });
-            match fit.and_then(|read| traces::diagnosed(&root.join(RECORDINGS), read)) {
+            match fit.and_then(|read| derive::shown(root, &root.join(RECORDINGS), read, fingerprints.get(&name))) {
                 Ok(recording) => drop(recordings.insert(name, recording)),
                 Err(cause) => problems.push(format!(
                     "{file}: {cause}. Restore it from git, or run `cargo xtask record {name}`"
@@ -127,6 +122,7 @@ impl Project {
         Ok(Self {
             root: root.into(),
             fingerprints,
+            versions: fingerprint::versions(root)?,
             results,
             skipped: Vec::new(),
             pending,
@@ -136,6 +132,11 @@ impl Project {
 
     pub fn recordings(&self) -> &Recordings {
         &self.results[0].recordings
+    }
+
+    pub fn shown(&self, folder: &Path, raw: Recording) -> Result<Recording, String> {
+        let fingerprint = self.fingerprints.get(&raw.example);
+        derive::shown(&self.root, folder, raw, fingerprint)
     }
 
     pub fn selection(&self) -> Selection<'_> {
@@ -156,7 +157,7 @@ impl Project {
         let Folder { machines, skipped } = match self.root.join(&folder) {
             path if path.exists() => self
                 .selection()
-                .read(&path, |_, one| Ok(one))
+                .read(&path, |folder, one| self.shown(folder, one))
                 .context(folder.clone())?,
             _ => Folder::default(),
         };

@@ -1,7 +1,6 @@
 //! The reader's own results, for the served book.
 
 use crate::project::Project;
-use crate::traces::{self, TRACES};
 use inflight_harness::gpu::host;
 use inflight_report::recording::folder::{A_COPY, Folder, MachineResults};
 use inflight_report::recording::{LAB_PROGRAM, Recording};
@@ -17,14 +16,15 @@ impl Project {
         if one.edited && self.fingerprints.get(&one.example) != Some(&one.fingerprint) {
             return Err("it is of an edit that is not in the code now".into());
         }
-        // The reference's traces are diagnosed already, so a copy differs in all but its hashes.
-        let is_copy = |ours: &Recording| {
-            (&ours.machine, &ours.outputs) == (&one.machine, &one.outputs)
-        };
-        if one.example == TRACES && self.recordings().get(TRACES).is_some_and(is_copy) {
+        // The reference has its results derived already, so a copy differs in much else.
+        let is_copy =
+            |ours: &Recording| (&ours.machine, &ours.date) == (&one.machine, &one.date);
+        if one.claims.is_empty()
+            && self.recordings().get(&one.example).is_some_and(is_copy)
+        {
             return Err(A_COPY.into());
         }
-        traces::diagnosed(folder, one)
+        self.shown(folder, one)
     }
 
     /// Returns a sentence that says what the folder held.

@@ -1,18 +1,19 @@
 //! Replaces reference recordings: all of those offered, or none.
 
 use crate::files::files_in;
-use crate::project::{self, PENDING, Project, RECORDINGS, pending_name};
-use crate::traces::{self, WITH_FILES};
-use crate::{figures, readme, refuse_any, say, scripts};
+use crate::project::{self, OTHER_RUNS, PENDING, Project, RECORDINGS, pending_name};
+use crate::stored::{self, WITH_FILES};
+use crate::{derive, figures, kit, readme, refuse_any, say};
 use anyhow::{Context, Result, ensure};
-use inflight_report::recording::folder::is_copy;
+use inflight_fingerprint as fingerprint;
+use inflight_report::recording::folder::{Recordings, is_copy};
 use inflight_report::recording::{Recording, file};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 
 pub fn measure(root: &Path, names: &[String], run_name: Option<&str>) -> Result<()> {
-    let known = project::fingerprints(root)?;
+    let known = fingerprint::all(root)?;
     require_known(names, &known)?;
     // Kept afterwards, so that a refusal does not throw the measurements away.
     std::fs::create_dir_all(root.join("target"))?;
@@ -31,52 +32,27 @@ pub fn measure(root: &Path, names: &[String], run_name: Option<&str>) -> Result<
         Ok(())
     };
 
-    let examples: Vec<&String> =
-        names.iter().filter(|name| !scripts::NAMES.contains(&name.as_str())).collect();
+    let all_suites = fingerprint::suites(root)?;
+    let (suites, examples): (Vec<_>, Vec<_>) =
+        names.iter().partition(|name| all_suites.contains(name));
     if names.is_empty() || !examples.is_empty() {
-        let cargo = std::env::var_os("CARGO").unwrap_or("cargo".into());
         let arguments = ["run", "--release", "--bin", "inflight", "--", "run"];
         let needs_gpu = names.is_empty()
             || examples.iter().any(|name| project::needs_gpu(root, name));
-        run(Command::new(cargo)
+        run(kit::cargo(root)
             .args(arguments)
             .args(needs_gpu.then_some("--require-gpu"))
             .args(&examples))?;
     }
-    for script in scripts::NAMES.into_iter().filter(|name| known.contains_key(*name)) {
-        let (path, mut python) = (scripts::script(script), Command::new("python3"));
-        let can_import = || {
-            let help =
-                Command::new("python3").arg(root.join(&path)).arg("--help").output();
-            help.is_ok_and(|output| output.status.success())
-        };
-        if names.iter().any(|name| name == script) || (names.is_empty() && can_import())
-        {
-            if scripts::tool(script).is_some() {
-                python.env("PATH", build_programs_to_check(root)?);
-            }
-            run(python.arg(&path))?;
-        } else if names.is_empty() {
-            say(&format!(
-                "python3 lacks what {path} imports, so {script}.json stays as it is."
-            ));
-        }
+    if !suites.is_empty() || names.is_empty() && !all_suites.is_empty() {
+        let mut runner = Command::new(kit::assemble(root)?.join(kit::RUNNER));
+        // With no names, a suite whose packages are missing stays as it is. The runner says which.
+        run(runner.args(&suites).args(run_name.map(|run| format!("--{run}"))))
+            .or_else(|error| if names.is_empty() { Ok(()) } else { Err(error) })?;
+        let _ = std::fs::remove_file(folder.with_extension("tar.gz"));
     }
     adopt(root, &folder, names, run_name)?;
     Ok(std::fs::remove_dir_all(folder)?)
-}
-
-/// Returns `PATH`, with their folder first. This profile keeps their lines.
-fn build_programs_to_check(root: &Path) -> Result<std::ffi::OsString> {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo
-        .args(["build", "-p", "inflight", "-p", "race-programs", "-p", "slow-loops"])
-        .current_dir(root);
-    ensure!(cargo.status()?.success(), "the programs to check do not build");
-    let others = std::env::var_os("PATH").unwrap_or_default();
-    Ok(std::env::join_paths(
-        [root.join("target/debug")].into_iter().chain(std::env::split_paths(&others)),
-    )?)
 }
 
 fn require_known(names: &[String], known: &BTreeMap<String, String>) -> Result<()> {
@@ -84,21 +60,47 @@ fn require_known(names: &[String], known: &BTreeMap<String, String>) -> Result<(
     refuse_any(unknown.map(|name| format!("no example is named {name:?}")).collect())
 }
 
-/// As the reference, or as the other run of that name.
+/// As the reference, or as the other run of that name. A kit puts each other run in a folder of its own.
 pub fn adopt(
     root: &Path,
-    folder: &Path,
+    from: &Path,
     names: &[String],
     run: Option<&str>,
 ) -> Result<()> {
-    match run {
-        Some(run) => adopt_as_other_run(root, folder, names, run),
-        None => adopt_as_reference(root, folder, names),
+    let unpacked = tempfile::tempdir()?;
+    let folder = if from.is_file() { unpacked.path() } else { from };
+    if from.is_file() {
+        let mut archive =
+            tar::Archive::new(flate2::read::GzDecoder::new(std::fs::File::open(from)?));
+        archive.unpack(folder).with_context(|| {
+            format!("{} is not a whole archive of a kit's", from.display())
+        })?;
     }
+    let has_any =
+        |folder: &Path| files_in(folder, "json").is_ok_and(|files| !files.is_empty());
+    let others = OTHER_RUNS
+        .into_iter()
+        .filter(|other| run.map_or(names.is_empty(), |run| run == *other));
+    let mut parts = Vec::from_iter(
+        others
+            .map(|other| (folder.join(other), Some(other)))
+            .filter(|(folder, _)| has_any(folder)),
+    );
+    if parts.is_empty() || has_any(folder) && (run.is_none() || from.is_dir()) {
+        parts.insert(0, (folder.into(), run));
+    }
+    let read = parts.iter().map(|(folder, _)| read_offered(root, folder, names));
+    let offered: Vec<_> = read.collect::<Result<_>>().context("nothing was changed")?;
+    for ((folder, run), offered) in parts.iter().zip(offered) {
+        match run {
+            Some(run) => adopt_as_other_run(root, offered, run)?,
+            None => adopt_as_reference(root, folder, offered)?,
+        }
+    }
+    Ok(())
 }
 
-fn adopt_as_reference(root: &Path, folder: &Path, names: &[String]) -> Result<()> {
-    let offered = read_offered(root, folder, names).context("nothing was changed")?;
+fn adopt_as_reference(root: &Path, folder: &Path, offered: Recordings) -> Result<()> {
     let mut files = Vec::new();
     for (name, recording) in &offered {
         files.push((
@@ -112,7 +114,9 @@ fn adopt_as_reference(root: &Path, folder: &Path, names: &[String]) -> Result<()
     let pending = pending.lines().filter(still_pending).map(|line| format!("{line}\n"));
     files.push((root.join(PENDING), pending.collect()));
 
-    let shown = offered.values().map(|one| traces::diagnosed(folder, one.clone()));
+    let shown = offered
+        .values()
+        .map(|one| derive::shown(root, folder, one.clone(), Some(&one.fingerprint)));
     let shown: Vec<Recording> = shown
         .collect::<Result<_, _>>()
         .map_err(anyhow::Error::msg)
@@ -133,12 +137,12 @@ fn adopt_as_reference(root: &Path, folder: &Path, names: &[String]) -> Result<()
                 .unwrap_or_default()
                 .into_values(),
         );
-        for name in recording.outputs.keys() {
-            let path = home.join(traces::path(name));
+        for name in stored::names(recording) {
+            let path = home.join(stored::path(name));
             orphans.retain(|orphan| *orphan != path);
             files.push((
                 path,
-                traces::read(folder, recording, name).map_err(anyhow::Error::msg)?,
+                stored::read(folder, recording, name).map_err(anyhow::Error::msg)?,
             ));
         }
     }
@@ -164,14 +168,7 @@ fn adopt_as_reference(root: &Path, folder: &Path, names: &[String]) -> Result<()
     Ok(())
 }
 
-fn adopt_as_other_run(
-    root: &Path,
-    folder: &Path,
-    names: &[String],
-    run: &str,
-) -> Result<()> {
-    let mut offered =
-        read_offered(root, folder, names).context("nothing was changed")?;
+fn adopt_as_other_run(root: &Path, mut offered: Recordings, run: &str) -> Result<()> {
     for name in WITH_FILES.into_iter().filter(|name| offered.remove(*name).is_some()) {
         say(&format!("Left out {name}: the book keeps the files of one run only."));
     }
@@ -197,12 +194,8 @@ fn is_reference(root: &Path, offered: &Recording) -> bool {
         .is_ok_and(|ours| is_copy(offered, &[(offered.example.clone(), ours)].into()))
 }
 
-fn read_offered(
-    root: &Path,
-    folder: &Path,
-    names: &[String],
-) -> Result<BTreeMap<String, Recording>> {
-    let fingerprints = project::fingerprints(root)?;
+fn read_offered(root: &Path, folder: &Path, names: &[String]) -> Result<Recordings> {
+    let fingerprints = fingerprint::all(root)?;
     require_known(names, &fingerprints)?;
     let mut files = files_in(folder, "json")?;
     if !names.is_empty() {

@@ -1,9 +1,8 @@
 //! Whether each recording still stands for today's code, on the book's one GPU.
 
-use crate::project::{PENDING, Project, RECORDINGS, pending_text};
-use crate::{say, scripts};
+use crate::project::{OTHER_RUNS, PENDING, Project, RECORDINGS, pending_text};
+use crate::say;
 use anyhow::Result;
-use inflight_fingerprint as fingerprint;
 use inflight_report::recording::{Recording, file};
 
 impl Project {
@@ -39,25 +38,41 @@ impl Project {
         if Some(&recording.fingerprint) == self.fingerprints.get(name) {
             return None;
         }
-        let cudarc = fingerprint::cudarc_version(&self.root);
-        Some(match &recording.cudarc {
-            _ if let Some(tool) = scripts::tool(name) => format!(
-                "one of {} changed since it was recorded",
-                tool.folders.join(", ")
-            ),
-            _ if scripts::NAMES.contains(&name) => {
-                format!(
-                    "{} or a lesson.py changed since it was recorded",
-                    scripts::FOLDER
-                )
+        Some(
+            "its own code, or the method of measuring, changed since it was recorded"
+                .into(),
+        )
+    }
+
+    /// What it measured, of which the checkout has another version.
+    pub fn changed_since<'a>(&self, recording: &'a Recording) -> Vec<&'a str> {
+        let changed = recording
+            .measured
+            .iter()
+            .filter(|(what, version)| self.versions.get(*what) != Some(version));
+        changed.map(|(what, _)| &**what).collect()
+    }
+
+    pub fn why_not_to_publish(&self) -> Result<Vec<String>> {
+        let pending = self.pending.iter().map(|name| {
+            format!("{PENDING}: {name} is pending. Run `cargo xtask record {name}` before publishing")
+        });
+        let mut problems = Vec::from_iter(pending);
+        let others = [0, 1].map(|which| {
+            Ok((format!("{RECORDINGS}/{}", OTHER_RUNS[which]), self.other_run(which)?))
+        });
+        for run in [anyhow::Ok((RECORDINGS.to_owned(), self.recordings()))]
+            .into_iter()
+            .chain(others)
+        {
+            let (folder, recordings) = run?;
+            for (name, recording) in recordings {
+                problems.extend(self.changed_since(recording).into_iter().map(|what| {
+                    format!("{folder}/{name}.json: it measured another version of {what:?}. Record it again with `cargo xtask kit`")
+                }));
             }
-            Some(then) if *then != cudarc => format!(
-                "it was recorded with cudarc {then}, and Cargo.lock now has {cudarc}"
-            ),
-            _ => format!(
-                "examples/{name}, the measuring code that it uses, or the compile profile changed since it was recorded"
-            ),
-        })
+        }
+        Ok(problems)
     }
 
     fn unexcused(&self) -> impl Iterator<Item = (&String, String)> {

@@ -9,10 +9,10 @@ use std::{env, fs};
 
 pub const CRATE: &str = "scripts/wasm";
 pub const INSTALL: &str = "rustup target add wasm32-unknown-unknown";
-const TARGET: &str = "wasm32-unknown-unknown";
+pub const TARGET: &str = "wasm32-unknown-unknown";
 
 /// The variable is for a toolchain that rustup does not manage.
-fn rustc() -> OsString {
+pub fn rustc() -> OsString {
     env::var_os("INFLIGHT_WASM_RUSTC").unwrap_or("rustc".into())
 }
 

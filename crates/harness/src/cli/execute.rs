@@ -9,6 +9,7 @@ use crate::measure::perform;
 use clap::error::ErrorKind;
 use clap::{Args, Command, FromArgMatches};
 use inflight_report::recording::{Condition, FORMAT, Recording, State, file, folder};
+use inflight_report::render::words::Words;
 use inflight_report::render::{self, terminal};
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -66,6 +67,7 @@ fn measure_or_show(experiment: &Experiment, options: &Options) -> Result<(), Str
             .map_err(|cause| format!("cannot run {}: {cause}", path.display()))
     };
     let program = options.program.as_ref().map(read).transpose()?;
+    let words = Words::parse(source.claims)?;
     let progress = console::progress(source.name);
     let gpu = match Gpu::open(options.device.unwrap_or(0)) {
         Ok(gpu) => Some(gpu),
@@ -96,7 +98,7 @@ fn measure_or_show(experiment: &Experiment, options: &Options) -> Result<(), Str
         progress.suspend(|| warn(terminal::condition(SPOILED, condition).trim_end()));
     }
     let status = |text: &str| progress.set_message(text.to_owned());
-    let recording = measure(
+    let mut recording = measure(
         experiment,
         options,
         gpu.as_ref(),
@@ -106,6 +108,7 @@ fn measure_or_show(experiment: &Experiment, options: &Options) -> Result<(), Str
     )
     .map_err(|e| e.to_string())?;
     drop(progress);
+    words.apply(&mut recording, true);
     recording
         .validate()
         .map_err(|cause| format!("its results are unusable: {cause}"))?;
@@ -141,7 +144,11 @@ fn measure(
         date: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         quick: options.quick,
         conditions,
-        cudarc: Some(source.cudarc.into()),
+        measured: source
+            .measured
+            .iter()
+            .map(|&(what, version)| (what.into(), version.into()))
+            .collect(),
         ..Recording::default()
     };
     let max_pinned = options.max_pinned.map(|mebibytes| u64::from(mebibytes) << 20);
@@ -164,11 +171,12 @@ fn show_reference(
             "{reason}, and there is no {path} to show. Run it on a machine with a GPU"
         )
     })?;
-    let recording = Recording::parse(bytes).map_err(|error| {
+    let mut recording = Recording::parse(bytes).map_err(|error| {
         format!(
             "{reason}, and {path} cannot be shown: {error}. Restore it and build again"
         )
     })?;
+    Words::parse(source.claims)?.apply(&mut recording, true);
     let mut notice =
         format!("{reason}. This is the book's recording, not your machine.\n");
     if recording.fingerprint != source.fingerprint {

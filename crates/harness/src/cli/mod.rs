@@ -21,7 +21,10 @@ pub struct Source {
     pub name: &'static str,
     pub about: &'static str,
     pub fingerprint: &'static str,
-    pub cudarc: &'static str,
+    /// The version of each thing that it measures.
+    pub measured: &'static [(&'static str, &'static str)],
+    /// The text of its `claims.toml`.
+    pub claims: &'static str,
     pub reference: Option<&'static [u8]>,
     /// Whether the book itself says that the reference is of older code.
     pub is_pending: bool,

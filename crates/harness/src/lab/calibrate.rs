@@ -1,12 +1,13 @@
 //! Measures the model's few numbers, each with steps that do one thing.
 
-use super::model::{Curve, Timings};
+use super::model::Timings;
 use super::program::{Buffer, Kind, Op, Program, Queue, Step};
 use super::rig::{LabKernel, Rig};
 use crate::gpu::{Gpu, Result};
 use crate::measure::{Need, Run};
 use inflight_report::recording::Role::{self, Host, Kernel, Pageable, Pinned, Pinning};
 use inflight_report::recording::{FigureKind, Series, Unit};
+use inflight_timing::Curve;
 use std::ops::Range;
 use std::time::Instant;
 
@@ -141,7 +142,7 @@ impl<'a> Calibration<'a> {
         let each = |name| {
             named(name).filter_map(Series::returned).sum::<f64>() / REPEATS as f64
         };
-        let timings = Timings {
+        let timings = Timings(inflight_timing::Timings {
             pinned: ["upload/pinned", "download/pinned"].map(curve),
             pageable: ["upload/pageable", "download/pageable"].map(curve),
             on_device: curve("local/device"),
@@ -152,7 +153,7 @@ impl<'a> Calibration<'a> {
             launch: median("fixed/launch"),
             duplex: (median("fixed/both_ways") / median("fixed/one_way")).max(1.0),
             staging: self.staging()? as f64,
-        };
+        });
 
         for (id, title, kind) in [
             ("upload", "The model's uploads", FigureKind::TimeBySize),
@@ -163,24 +164,24 @@ impl<'a> Calibration<'a> {
             run.figure(id, title, kind);
         }
         for (name, label, value, unit) in [
-            ("call", "Host's time to queue work", timings.call, Unit::Nanoseconds),
-            ("mark", "Host's time for an event", timings.mark, Unit::Nanoseconds),
+            ("call", "Host's time to queue work", timings.0.call, Unit::Nanoseconds),
+            ("mark", "Host's time for an event", timings.0.mark, Unit::Nanoseconds),
             (
                 "launch",
                 "An empty kernel, to its end",
-                timings.launch,
+                timings.0.launch,
                 Unit::Nanoseconds,
             ),
             (
                 "duplex",
                 "Slowdown with both directions busy",
-                timings.duplex,
+                timings.0.duplex,
                 Unit::Ratio,
             ),
             (
                 "staging",
                 "Largest pageable upload that returns",
-                timings.staging,
+                timings.0.staging,
                 Unit::Bytes,
             ),
         ] {

@@ -6,7 +6,6 @@ mod contents;
 mod model;
 mod program;
 mod rig;
-mod schedule;
 
 pub use calibrate::Calibration;
 pub use model::Timings;

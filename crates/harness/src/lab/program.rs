@@ -244,16 +244,6 @@ impl Program {
         }
     }
 
-    /// The streams whose earlier work a stream's work follows: itself, and by the legacy rule.
-    pub(super) fn turn_takers(&self, stream: usize) -> impl Iterator<Item = usize> {
-        let blocking = |one: usize| self.streams[one].blocking;
-        (0..self.streams.len()).filter(move |&other| {
-            other == stream
-                || (stream == 0 && blocking(other))
-                || (other == 0 && blocking(stream))
-        })
-    }
-
     /// The streams that are given copies or kernels.
     pub(super) fn working_streams(&self) -> Vec<usize> {
         let works = |stream: &usize| {

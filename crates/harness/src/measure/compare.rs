@@ -87,7 +87,7 @@ impl<'a, S> Comparison<'a, S> {
     }
 
     /// Gives each arm its steady state: on its turn it runs untimed until it has settled, and
-    /// is then timed several times in a row. `scripts/peers` has the same rule.
+    /// is then timed several times in a row. `scripts/measure` has the same rule.
     pub fn settled(&mut self) -> &mut Self {
         self.settled = true;
         self

@@ -1,4 +1,5 @@
 //! The harness under every example. `docs/method.md` explains its rules.
+//! If you change how it measures, raise `METHOD` in `crates/fingerprint`.
 
 mod budget;
 mod compare;

@@ -123,36 +123,18 @@ impl<'a> Run<'a> {
         self.value(name, label, role, time.as_nanos() as f64, Unit::Nanoseconds);
     }
 
-    /// A claim that rests on measurement alone.
-    pub fn observed(&mut self, id: &str, statement: &str, finding: Finding) {
-        self.claim(id, statement, None, finding);
+    /// A claim that rests on measurement alone. Its words are in the example's `claims.toml`.
+    pub fn observed(&mut self, id: &str, finding: Finding) {
+        self.recording.claims.push(Claim::observed(id, finding));
     }
 
     /// A claim that CUDA's documentation makes, at `source`.
-    pub fn guaranteed(
-        &mut self,
-        id: &str,
-        statement: &str,
-        source: &str,
-        finding: Finding,
-    ) {
-        self.claim(id, statement, Some(source), finding);
-    }
-
-    fn claim(
-        &mut self,
-        id: &str,
-        statement: &str,
-        source: Option<&str>,
-        finding: Finding,
-    ) {
+    pub fn guaranteed(&mut self, id: &str, source: &str, finding: Finding) {
+        let (basis, source) = (Basis::Guaranteed, Some(source.into()));
         self.recording.claims.push(Claim {
-            id: id.into(),
-            statement: statement.into(),
-            basis: if source.is_some() { Basis::Guaranteed } else { Basis::Observed },
-            source: source.map(Into::into),
-            verdict: finding.verdict,
-            evidence: finding.evidence,
+            basis,
+            source,
+            ..Claim::observed(id, finding)
         });
     }
 }

@@ -27,7 +27,10 @@ pub struct Recording {
     pub format: u32,
     pub example: String,
     pub fingerprint: String,
-    /// The version that it was built with, which is part of the fingerprint.
+    /// The version of each thing that it measured, from the binary that ran.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub measured: BTreeMap<String, String>,
+    /// Early releases gave this version alone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cudarc: Option<String>,
     pub date: String,
@@ -51,6 +54,7 @@ pub struct Recording {
     pub timelines: Vec<Timeline>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub races: Vec<Race>,
+    #[serde(default)]
     pub claims: Vec<Claim>,
     #[serde(default)]
     pub figures: Vec<Figure>,

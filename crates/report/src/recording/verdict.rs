@@ -17,6 +17,12 @@ pub struct Claim {
     /// What was seen, or why the claim was skipped.
     #[serde(default)]
     pub evidence: String,
+    /// What was compared, in words and with both values.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sentence: Option<String>,
+    /// The id of the figure that shows it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub figure: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +45,21 @@ pub enum Verdict {
 }
 
 impl Claim {
+    /// Until it is given its words, its id stands for them.
+    pub fn observed(id: &str, Finding { verdict, evidence }: Finding) -> Self {
+        let (statement, basis) = (id.replace('_', " "), Basis::Observed);
+        Self {
+            id: id.into(),
+            statement,
+            basis,
+            source: None,
+            verdict,
+            evidence,
+            sentence: None,
+            figure: None,
+        }
+    }
+
     /// Two verdicts can be compared only if this is the same. A release or an edit may test
     /// something else under an old id.
     pub fn key(&self) -> (&str, &str) {

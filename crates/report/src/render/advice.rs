@@ -1,10 +1,11 @@
 //! What one machine's recordings mean for somebody who programs it.
 
 use super::health::{Advice, Health};
-use super::html::prose;
-use super::side::{Results, Side, sides};
-use super::{distinct, escape, units};
+use super::html::{prose, text};
+use super::side::{Results, sides};
+use super::{distinct, units};
 use crate::recording::{Machine, Recording};
+use maud::{Markup, html};
 use std::collections::HashMap;
 
 /// The least gain that is worth the trouble of pinning.
@@ -30,50 +31,41 @@ pub fn html(
     whose: usize,
     warnings: &[Advice],
     book: Option<&str>,
-) -> String {
+) -> Markup {
     let results = &all[whose];
-    let mut items: String = warnings.iter().map(|one| one.as_warning(book)).collect();
-    let (mut missing, mut spoiled) = (Vec::new(), Vec::new());
-    let health = Health::of(results);
+    let (mut given, mut missing, mut spoiled) = (Vec::new(), Vec::new(), Vec::new());
     // Results that do not record their conditions can still show the signs.
-    let rules = if health.signs_of_spoiling { &[][..] } else { &RULES };
-    if health.signs_of_spoiling {
-        items += "<li class=\"handicap\">There is no advice, because these results look spoiled: copies never \
-                  returned early, or had to wait for another process.</li>";
-    }
-    for &(example, page, rule) in rules {
-        let own = |side: &Side| side.name == results.name;
-        let Some(side) = sides(all, example).into_iter().find(own) else {
-            missing.push(format!("`{example}`"));
-            continue;
-        };
-        if side.recording.is_spoiled() {
-            spoiled.push(format!("`{example}`"));
-            continue;
+    let looks_spoiled = Health::of(results).signs_of_spoiling;
+    for &(example, page, rule) in RULES.iter().filter(|_| !looks_spoiled) {
+        match sides(all, example).into_iter().find(|side| side.name == results.name) {
+            None => missing.push(format!("`{example}`")),
+            Some(side) if side.recording.is_spoiled() => {
+                spoiled.push(format!("`{example}`"))
+            }
+            Some(side) => given.extend(
+                rule(side.recording).map(|text| (Advice { text, page }, side.marks())),
+            ),
         }
-        let source = match &side.marks()[..] {
-            [] => String::new(),
-            marks => format!(" <small>({})</small>", marks.join(", ")),
-        };
-        items.extend(rule(side.recording).map(|text| {
-            format!("<li>{}{source}</li>", Advice { text, page }.html(book))
-        }));
     }
-    for (examples, words) in [
+    let to_run = [
         (spoiled, "A spoiled run gives no advice. Run again:"),
         (missing, "For more, run"),
-    ] {
-        if !examples.is_empty() {
-            let text = format!("{words} {}.", distinct(examples).join(", "));
-            items += &format!("<li class=\"provenance\">{}</li>", prose(&text));
+    ];
+    html! { div.advice {
+        p { strong { (text(&results.name)) } " (" (text(results.machine().map_or("no results", Machine::name))) ")" }
+        ul {
+            @for warning in warnings { (warning.as_warning(book)) }
+            @if looks_spoiled {
+                li.handicap { "There is no advice, because these results look spoiled: copies never returned early, or had to wait for another process." }
+            }
+            @for (advice, marks) in given {
+                li { (advice.html(book)) @if !marks.is_empty() { " " small { "(" (marks.join(", ")) ")" } } }
+            }
+            @for (examples, words) in to_run {
+                @if !examples.is_empty() { li.provenance { (words) " " (prose(&distinct(examples).join(", "))) "." } }
+            }
         }
-    }
-    let machine = results.machine().map_or("no results", Machine::name);
-    format!(
-        "<div class=\"advice\"><p><strong>{}</strong> ({})</p><ul>{items}</ul></div>",
-        escape(&results.name),
-        escape(machine),
-    )
+    } }
 }
 
 fn calls_or_bytes(recording: &Recording) -> Option<String> {

@@ -2,39 +2,46 @@
 //! an HTML block in Markdown. An element marked `data-live` depends on the reader's
 //! results, and a served page replaces it when they change.
 
-use super::evidence::worded;
 use super::side::{Side, showing};
 use super::table::Table;
 use super::{distinct_by, escape, grouped, svg};
-use crate::recording::{Claim, Figure, Recording, Verdict};
+use crate::recording::{Claim, Figure, Verdict};
+pub use maud::Markup;
+use maud::{PreEscaped, html};
 
-/// Escapes text whose line breaks matter.
-fn escape_lines(text: &str) -> String {
-    text.trim_end().lines().map(escape).collect::<Vec<_>>().join("&#10;")
+/// For text from outside. Templates escape all text for HTML, but not for Markdown and mdBook.
+pub fn text(text: &str) -> Markup {
+    PreEscaped(escape(text))
 }
 
-pub fn preformatted(text: &str) -> String {
-    format!(
-        "<pre class=\"console\" tabindex=\"0\"><samp>{}</samp></pre>",
-        escape_lines(text)
-    )
+pub fn preformatted(lines: &str) -> Markup {
+    html! { pre.console tabindex="0" { samp {
+        @for (index, line) in lines.trim_end().lines().enumerate() {
+            @if index > 0 { (PreEscaped("&#10;")) }
+            (text(line))
+        }
+    } } }
 }
 
 /// Plain text, but for `code` between backticks.
-pub fn prose(text: &str) -> String {
-    let piece = |(index, piece): (usize, &str)| match index % 2 {
-        0 => escape(piece),
-        _ => format!("<code>{}</code>", escape(piece)),
-    };
-    text.split('`').enumerate().map(piece).collect()
+pub fn prose(words: &str) -> Markup {
+    html! {
+        @for (index, piece) in words.split('`').enumerate() {
+            @if index % 2 == 0 { (text(piece)) } @else { code { (text(piece)) } }
+        }
+    }
 }
 
-pub fn provenance(sides: &[Side]) -> String {
-    escape(&sides.iter().map(Side::provenance).collect::<Vec<_>>().join(" "))
+pub fn provenance(sides: &[Side]) -> Markup {
+    text(&sides.iter().map(Side::provenance).collect::<Vec<_>>().join(" "))
 }
 
-/// The drawing at two widths, of which the style sheet shows one. `caption` is HTML.
-pub fn figure(sides: &[Side], figure: &Figure, caption: &str) -> String {
+/// A drawing at two widths, of which the style sheet shows one.
+pub fn at_both_widths(draw: impl Fn(svg::Width) -> String) -> Markup {
+    PreEscaped([svg::Width::Wide, svg::Width::Narrow].map(draw).concat())
+}
+
+pub fn figure(sides: &[Side], figure: &Figure, caption: &Markup) -> Markup {
     figure_under("figure", sides, figure, caption)
 }
 
@@ -43,60 +50,51 @@ pub fn figure_under(
     prefix: &str,
     sides: &[Side],
     figure: &Figure,
-    caption: &str,
-) -> String {
-    let shown: Vec<Side> =
-        showing(sides, figure).iter().map(|(side, _)| *side).collect();
-    format!(
-        "<figure data-live class=\"chart\" id=\"{prefix}-{}-{}\">{}{}<figcaption>{caption} \
-         <span class=\"provenance\">{}</span><details><summary>The numbers</summary>{}\
-         </details></figcaption></figure>",
-        sides.first().map_or("", |side| &side.recording.example),
-        figure.id,
-        svg::inline(sides, figure, svg::Width::Wide),
-        svg::inline(sides, figure, svg::Width::Narrow),
-        provenance(&shown),
-        numbers(sides, figure),
-    )
+    caption: &Markup,
+) -> Markup {
+    let shown = Vec::from_iter(showing(sides, figure).iter().map(|(side, _)| *side));
+    let example = sides.first().map_or("", |side| &side.recording.example);
+    html! {
+        figure data-live class="chart" id={ (prefix) "-" (example) "-" (figure.id) } {
+            (at_both_widths(|width| svg::inline(sides, figure, width)))
+            figcaption {
+                (caption) " " span.provenance { (provenance(&shown)) }
+                details { summary { "The numbers" } (numbers(sides, figure)) }
+            }
+        }
+    }
 }
 
 /// A figure's table, for each side that has it.
-pub fn numbers(sides: &[Side], figure: &Figure) -> String {
+pub fn numbers(sides: &[Side], figure: &Figure) -> Markup {
     let shown = showing(sides, figure);
-    let one = |(side, own): &(Side, &Figure)| {
-        let heading = format!("<p class=\"side\">{}</p>", escape(&side.tag()));
-        let table = table(&Table::of_figure(side.recording, own));
-        if shown.len() > 1 { heading + &table } else { table }
-    };
-    shown.iter().map(one).collect()
+    html! {
+        @for (side, own) in &shown {
+            @if shown.len() > 1 { p.side { (text(&side.tag())) } }
+            (table(&Table::of_figure(side.recording, own)))
+        }
+    }
 }
 
-pub fn table(table: &Table) -> String {
-    let cell = |tag: &str, text: &str| {
-        let tag = if text.is_empty() { "td" } else { tag };
-        format!("<{tag}>{}</{tag}>", escape(text))
-    };
-    let head: String = table.head.iter().map(|title| cell("th", title)).collect();
-    let head =
-        if head.is_empty() { head } else { format!("<thead><tr>{head}</tr></thead>") };
-    let row = |row: &Vec<String>| {
-        format!(
-            "<tr>{}</tr>",
-            row.iter().map(|text| cell("td", text)).collect::<String>()
-        )
-    };
-    format!(
-        "<div class=\"numbers\" tabindex=\"0\"><table>{head}<tbody>{}</tbody></table></div>",
-        table.rows.iter().map(row).collect::<String>()
-    )
+pub fn table(table: &Table) -> Markup {
+    html! { div.numbers tabindex="0" { table {
+        @if !table.head.is_empty() {
+            thead { tr {
+                @for title in &table.head {
+                    @if title.is_empty() { td {} } @else { th { (text(title)) } }
+                }
+            } }
+        }
+        tbody { @for row in &table.rows { tr { @for cell in row { td { (text(cell)) } } } } }
+    } } }
 }
 
 pub fn claim_anchor(example: &str, claim: &Claim) -> String {
     format!("claim-{example}-{}", claim.id)
 }
 
-pub fn badge(verdict: Verdict) -> String {
-    format!("<span class=\"verdict {0}\">{0}</span>", verdict.word())
+pub fn badge(verdict: Verdict) -> Markup {
+    html! { span class={ "verdict " (verdict.word()) } { (verdict.word()) } }
 }
 
 pub(super) struct Listed<'a> {
@@ -129,120 +127,92 @@ pub struct Telling<'a> {
 }
 
 /// What was compared and found, as a sentence.
-pub fn compared(recording: &Recording, claim: &Claim) -> String {
-    escape(
-        &worded(recording, claim)
-            .sentence
-            .unwrap_or_else(|| format!("{}.", claim.evidence)),
-    )
+pub fn compared(claim: &Claim) -> Markup {
+    text(&claim.sentence.clone().unwrap_or_else(|| format!("{}.", claim.evidence)))
 }
 
-pub fn verdicts(sides: &[Side], telling: &Telling) -> String {
-    if sides.is_empty() {
-        return String::new();
-    }
-    let by_side: Vec<_> =
-        sides.iter().map(|side| (side, side.recording.claims_by_key())).collect();
-    let item = |Listed { claim, anchor, is_reworded }| {
-        let contrary = (telling.contrary)(claim).filter(|_| !is_reworded);
-        let told = |verdict| match (contrary, verdict) {
-            (Some(_), Verdict::Holds) => badge(Verdict::Fails),
-            (Some(_), Verdict::Fails) => badge(Verdict::Holds),
-            _ => badge(verdict),
-        };
-        let own = by_side
-            .iter()
-            .filter_map(|(side, claims)| Some((*side, *claims.get(&claim.key())?)));
-        let own = Vec::from_iter(own.map(|(side, own)| {
-            (
-                side,
-                own,
-                if sides.len() > 1 {
-                    escape(&side.tag()) + ": "
-                } else {
-                    String::new()
-                },
-            )
-        }));
-
-        let figure = own.iter().find_map(|(side, own, _)| {
-            (telling.figure_link)(worded(side.recording, own).figure_id?)
-        });
-        let mut sources = match &claim.source {
-            Some(url) => format!(
-                "Also <a href=\"{}\">{}</a> by CUDA.",
-                escape(url),
-                claim.basis.word()
-            ),
-            None => "Observed, and not promised.".into(),
-        };
-        sources.extend(
-            figure.map(|link| {
-                format!(" <a href=\"{}\">See the figure</a>.", escape(&link))
-            }),
-        );
-        let tested = own.iter().filter(|(side, own, _)| {
-            own.evidence.contains("interval")
-                && worded(side.recording, own).sentence.is_some()
-        });
-        let mut detail: String = tested
-            .map(|(_, own, tag)| {
-                // The bound is that of the opposite statement.
-                let shown =
-                    own.evidence.split_once(", needs").filter(|_| contrary.is_some());
-                format!(
-                    "<small>{tag}{}</small>",
-                    escape(shown.map_or(&own.evidence, |(found, _)| found))
-                )
-            })
-            .collect();
-        if contrary.is_some() {
-            detail.insert_str(0, &format!("<small>We tested the opposite, which the scorecard lists: {}.</small>", escape(&claim.statement)));
-        }
-        if !detail.is_empty() {
-            detail = format!(
-                "<details><summary>The test, round by round</summary>{detail}</details>"
-            );
-        }
-
-        let statement = contrary.map_or(escape(&claim.statement), prose);
-        let content = match &own[..] {
-            [(side, own, _)] if sides.len() == 1 => {
-                format!(
-                    "{}<div>{statement}. <small>{} {sources}</small>{detail}</div>",
-                    told(own.verdict),
-                    compared(side.recording, own)
-                )
-            }
-            _ => {
-                let lines = own.iter().map(|(side, own, tag)| {
-                    // Today's words for the evidence are about today's statement.
-                    let evidence = match is_reworded {
-                        true => escape(&format!(
-                            "{}. Only this run tested the claim in these words.",
-                            own.evidence
-                        )),
-                        false => compared(side.recording, own),
-                    };
-                    format!("{}<small>{tag}{evidence}</small>", told(own.verdict))
-                });
-                format!(
-                    "<span class=\"statement\">{statement}.</span>{}<div class=\"statement\"><small>{sources}</small>{detail}</div>",
-                    lines.collect::<String>()
-                )
-            }
-        };
-        format!("<li id=\"{anchor}\">{content}</li>")
+/// `own` is each side's own version of the claim, with the tag that tells it from the others.
+fn verdict(
+    listed: &Listed,
+    own: &[(Option<String>, Claim)],
+    telling: &Telling,
+) -> Markup {
+    let Listed { claim, anchor, is_reworded } = listed;
+    let contrary = (telling.contrary)(claim).filter(|_| !is_reworded);
+    let told = |verdict| match (contrary, verdict) {
+        (Some(_), Verdict::Holds) => badge(Verdict::Fails),
+        (Some(_), Verdict::Fails) => badge(Verdict::Holds),
+        _ => badge(verdict),
     };
-    format!(
-        "<div data-live class=\"verdicts\"><ul>{}</ul><p class=\"provenance\">{}</p></div>",
-        claims(sides).into_iter().map(item).collect::<String>(),
-        provenance(sides),
-    )
+    let tagged = |tag: &Option<String>, words: Markup| html! { small { @if let Some(tag) = tag { (text(tag)) ": " } (words) } };
+    let figure =
+        own.iter().find_map(|(_, own)| (telling.figure_link)(own.figure.as_deref()?));
+    let sources = html! {
+        @if let Some(url) = &claim.source {
+            "Also " a href=(text(url)) { (claim.basis.word()) } " by CUDA."
+        } @else {
+            "Observed, and not promised."
+        }
+        @if let Some(link) = figure { " " a href=(text(&link)) { "See the figure" } "." }
+    };
+    let tested = Vec::from_iter(own.iter().filter(|(_, own)| {
+        own.evidence.contains("interval") && own.sentence.is_some()
+    }));
+    let detail = html! {
+        @if contrary.is_some() || !tested.is_empty() {
+            details {
+                summary { "The test, round by round" }
+                @if contrary.is_some() {
+                    small { "We tested the opposite, which the scorecard lists: " (text(&claim.statement)) "." }
+                }
+                @for (tag, own) in tested {
+                    // The bound is that of the opposite statement.
+                    @let shown = own.evidence.split_once(", needs").filter(|_| contrary.is_some());
+                    (tagged(tag, text(shown.map_or(&own.evidence, |(found, _)| found))))
+                }
+            }
+        }
+    };
+    let statement = contrary.map_or(text(&claim.statement), prose);
+    // Today's words for the evidence are about today's statement.
+    let evidence = |own: &Claim| match is_reworded {
+        true => {
+            html! { (text(&own.evidence)) ". Only this run tested the claim in these words." }
+        }
+        false => compared(own),
+    };
+    html! { li id=(anchor) {
+        @if let [(None, own)] = own {
+            (told(own.verdict))
+            div { (statement) ". " small { (compared(own)) " " (sources) } (detail) }
+        } @else {
+            span.statement { (statement) "." }
+            @for (tag, own) in own { (told(own.verdict)) (tagged(tag, evidence(own))) }
+            div.statement { small { (sources) } (detail) }
+        }
+    } }
+}
+
+pub fn verdicts(sides: &[Side], telling: &Telling) -> Markup {
+    let by_side = Vec::from_iter(sides.iter().map(|side| {
+        ((sides.len() > 1).then(|| side.tag()), side.recording.claims_by_key())
+    }));
+    let own = |claim: &Claim| {
+        Vec::from_iter(by_side.iter().filter_map(|(tag, claims)| {
+            claims.get(&claim.key()).map(|own| (tag.clone(), (*own).clone()))
+        }))
+    };
+    html! {
+        @if !sides.is_empty() {
+            div data-live class="verdicts" {
+                ul { @for listed in claims(sides) { (verdict(&listed, &own(listed.claim), telling)) } }
+                p.provenance { (provenance(sides)) }
+            }
+        }
+    }
 }
 
 /// A space and a link to a page of the book, if the book has an address.
-pub fn book_link(book: Option<&str>, page: &str, words: &str) -> String {
-    let address = book.map(|book| escape(&format!("{book}{page}")));
-    String::from_iter(address.map(|to| format!(" <a href=\"{to}\">{words}</a>")))
+pub fn book_link(book: Option<&str>, page: &str, words: &str) -> Markup {
+    html! { @if let Some(book) = book { " " a href=(text(&format!("{book}{page}"))) { (words) } } }
 }

@@ -2,7 +2,6 @@
 
 pub mod advice;
 mod differences;
-pub mod evidence;
 pub mod health;
 pub mod html;
 pub mod named;
@@ -13,6 +12,7 @@ pub mod svg;
 pub mod table;
 pub mod terminal;
 pub mod units;
+pub mod words;
 
 use crate::recording::{Figure, Recording};
 use std::collections::{BTreeSet, HashMap};

@@ -1,9 +1,10 @@
 //! Every claim of every experiment, with each machine's verdict.
 
-use super::html::{Listed, badge, claims, provenance};
+use super::html::{Listed, badge, claims, text};
 use super::side::{Results, Side, sides};
-use super::{distinct, escape, grouped};
+use super::{distinct, grouped};
 use crate::recording::{Claim, Recording, Verdict};
+use maud::{Markup, html};
 use std::collections::HashMap;
 
 /// `all` begins with the reference. Each example comes with the heading that it goes under, and
@@ -12,56 +13,45 @@ pub fn scorecard(
     all: &[Results],
     headed: &[(&str, &str)],
     link: impl Fn(&str, &str) -> String,
-) -> String {
-    let names: String = all
-        .iter()
-        .map(|results| format!("<th>{}</th>", escape(&results.name)))
-        .collect();
-    let rows_of = |example: &str| -> String {
-        let by_machine: Vec<_> =
-            all.iter().map(|results| claims_of(results, example)).collect();
-        let row = |Listed { claim, anchor, .. }| {
-            let verdicts =
-                by_machine.iter().map(|claims| Some(claims.get(&claim.key())?.verdict));
-            let cell = |(verdict, results): (Option<Verdict>, &Results)| {
-                let absent = if results.is_withheld { "not shown" } else { "not run" };
-                format!(
-                    "<td>{}</td>",
-                    verdict.map_or(format!("<small>{absent}</small>"), badge)
-                )
-            };
-            let cells: String = verdicts.clone().zip(all).map(cell).collect();
-            let class = if opposed(verdicts) { " class=\"opposed\"" } else { "" };
-            format!(
-                "<tr{class}><td><a href=\"{}\">{}</a></td>{cells}</tr>",
-                escape(&link(example, &anchor)),
-                escape(&claim.statement),
-            )
-        };
-        claims(&sides(all, example)).into_iter().map(row).collect()
-    };
-    let mut tables = String::new();
-    for (heading, examples) in grouped(headed, |(_, heading)| *heading) {
-        let rows: String =
-            examples.iter().map(|(example, _)| rows_of(example)).collect();
-        let sources = distinct(
-            examples.iter().map(|(example, _)| provenance(&sides(all, example))),
-        );
-        if !rows.is_empty() {
-            tables += &format!(
-                "<table><thead><tr><th>{}</th>{names}</tr></thead><tbody>{rows}</tbody></table>\
-                 <p class=\"provenance\">{}</p>",
-                escape(heading),
-                sources.join(" "),
-            );
+) -> Markup {
+    let rows_of = |example: &str| {
+        let by_machine =
+            Vec::from_iter(all.iter().map(|results| claims_of(results, example)));
+        html! {
+            @for Listed { claim, anchor, .. } in claims(&sides(all, example)) {
+                @let verdicts = by_machine.iter().map(|claims| Some(claims.get(&claim.key())?.verdict));
+                tr class=[opposed(verdicts.clone()).then_some("opposed")] {
+                    td { a href=(text(&link(example, &anchor))) { (text(&claim.statement)) } }
+                    @for (verdict, results) in verdicts.zip(all) {
+                        td {
+                            @match verdict {
+                                Some(verdict) => (badge(verdict)),
+                                None if results.is_withheld => small { "not shown" },
+                                None => small { "not run" },
+                            }
+                        }
+                    }
+                }
+            }
         }
-    }
+    };
+    let sources = |example: &str| {
+        Vec::from_iter(sides(all, example).iter().map(Side::provenance)).join(" ")
+    };
     let examples = &Vec::from_iter(headed.iter().map(|(example, _)| *example));
-    let tallies: String = all.iter().map(|one| tally(all, one, examples)).collect();
-    let crowded = if all.len() > 2 { " data-crowded" } else { "" };
-    format!(
-        "<div data-live class=\"scorecard\"{crowded}><ul>{tallies}</ul>{tables}</div>"
-    )
+    html! { div data-live class="scorecard" data-crowded[all.len() > 2] {
+        ul { @for results in all { li { strong { (text(&results.name)) ":" } " " (tally(all, results, examples)) } } }
+        @for (heading, examples) in grouped(headed, |(_, heading)| *heading) {
+            @let rows = html! { @for (example, _) in &examples { (rows_of(example)) } };
+            @if !rows.0.is_empty() {
+                table {
+                    thead { tr { th { (text(heading)) } @for results in all { th { (text(&results.name)) } } } }
+                    tbody { (rows) }
+                }
+                p.provenance { (text(&distinct(examples.iter().map(|(example, _)| sources(example))).join(" "))) }
+            }
+        }
+    } }
 }
 
 fn claims_of<'a>(
@@ -113,5 +103,5 @@ fn tally(all: &[Results], results: &Results, examples: &[&str]) -> String {
         (spoiled > 0)
             .then(|| format!(" Spoiled runs, whose verdicts mean little: {spoiled}.")),
     );
-    format!("<li><strong>{}:</strong> {text}</li>", escape(&results.name))
+    text
 }

@@ -1,7 +1,6 @@
 //! What an example prints.
 
 use super::differences::Differences;
-use super::evidence::worded;
 use super::health::Health;
 use super::report::Report;
 use super::table::Table;
@@ -24,11 +23,7 @@ pub fn report(recording: &Recording) -> String {
     if !recording.claims.is_empty() {
         sections.push(format!(
             "Claims\n{}",
-            recording
-                .claims
-                .iter()
-                .map(|one| claim(recording, one))
-                .collect::<String>()
+            recording.claims.iter().map(claim).collect::<String>()
         ));
     }
     sections.join("\n")
@@ -99,13 +94,14 @@ pub fn verdicts(report: &Report) -> String {
     text
 }
 
-fn claim(recording: &Recording, claim: &Claim) -> String {
+fn claim(claim: &Claim) -> String {
     let indent = " ".repeat(11);
     let detail = format!("{}, {}: {}", claim.id, claim.basis.word(), claim.evidence);
     paragraph(&claim.statement, &format!("  {:9}", claim.verdict.word()), &indent)
-        + &worded(recording, claim)
+        + &claim
             .sentence
-            .map_or(String::new(), |words| paragraph(&words, &indent, &indent))
+            .as_ref()
+            .map_or(String::new(), |words| paragraph(words, &indent, &indent))
         + &paragraph(&detail, &indent, &indent)
 }
 

@@ -1,7 +1,7 @@
 //! A kernel that carries many small runs across the link in one launch. A copy engine
 //! would need a call for each, and a call costs as much as a hundred kilobytes.
 
-use super::plan::RING_BYTES;
+use super::plan::{RING_BYTES, TABLE_BYTES};
 use crate::Error;
 use crate::capture::Relaxed;
 use crate::context::bind;
@@ -15,8 +15,6 @@ use std::sync::Arc;
 
 const PTX: &str = concat!(include_str!("copy_kernel.ptx"), "\0");
 
-/// The list of runs is in pinned memory, since a launch with long arguments is twice as slow.
-pub const TABLE_BYTES: usize = 256 << 10;
 const TABLE_RUNS: usize = TABLE_BYTES / size_of::<Run>();
 /// Two launches never share a line of the GPU's cache.
 const RUNS_PER_LINE: usize = 128 / size_of::<Run>();

@@ -1,12 +1,13 @@
 //! How one transfer is cut up. The sizes were tuned on Xeon hosts with PCIe 5.0.
 
 use super::copy::Stores;
-use super::copy_kernel::TABLE_BYTES;
 use super::sync::WINDOW;
 use crate::order::Direction;
 use std::ops::Range;
 
 pub const PINNED_BYTES: usize = 64 << 20;
+/// The copy kernel's list of runs is in pinned memory, since a launch with long arguments is twice as slow.
+pub const TABLE_BYTES: usize = 256 << 10;
 pub const RING_BYTES: usize = PINNED_BYTES - TABLE_BYTES;
 
 /// The part of the ring that cached stores go round: larger than the threads' private caches

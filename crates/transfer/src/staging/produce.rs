@@ -2,8 +2,9 @@
 
 use super::copy::{Aligned, Stores, copy_runs};
 use super::plan::LARGEST_ELEMENT;
+use super::ring::Purpose;
 use super::ring::{Job, Piece};
-use super::ring_lock::{IS_PRODUCING, Purpose};
+use super::ring_lock::IS_PRODUCING;
 use super::{Ordered, Stager};
 use crate::Error;
 use crate::block::bytes_of;

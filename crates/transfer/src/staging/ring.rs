@@ -4,7 +4,6 @@
 use super::copy::{Stores, can_demote};
 use super::copy_kernel::{self, CopyKernel, Launches};
 use super::plan::{PINNED_BYTES, Plan, Writers};
-use super::ring_lock::Purpose;
 use super::segments::Segments;
 use super::thread_pool::{Scheduler, ThreadPool};
 use crate::Error;
@@ -25,6 +24,12 @@ pub struct Piece {
     /// Its room in the ring.
     pub staged: *mut u8,
     pub stores: Stores,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Copy,
+    Produce,
 }
 
 /// What one transfer is to do.

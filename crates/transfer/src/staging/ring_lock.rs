@@ -3,7 +3,7 @@
 //! `upload_with` runs the user's code while it has the ring. That code may use the stager, or
 //! wait for a thread that does, so nobody waits long for such a turn to end.
 
-use super::ring::Ring;
+use super::ring::{Purpose, Ring};
 use std::cell::Cell;
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
@@ -13,12 +13,6 @@ const PATIENCE: Duration = Duration::from_millis(200);
 thread_local! {
     /// Whether this thread is in the closure of an `upload_with`.
     pub static IS_PRODUCING: Cell<bool> = const { Cell::new(false) };
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
-    Copy,
-    Produce,
 }
 
 pub struct RingLock {

@@ -93,7 +93,8 @@ impl<'a> Page<'a> {
         Ok(html::verdicts(
             &sides,
             &Telling { figure_link: &figure_link, contrary: &contrary },
-        ))
+        )
+        .0)
     }
 
     /// The reader's verdict, and any marks of that run, as in " (edited)".
@@ -114,15 +115,15 @@ impl<'a> Page<'a> {
         [question, right, wrong, reason]: [&str; 4],
     ) -> Result<String> {
         let (recording, claim) = self.supported(example, id, Some("holds"))?;
-        let source = html::provenance(&[Side::reference(recording)]);
+        let source = html::provenance(&[Side::reference(recording)]).0;
         let yours =
             self.yours(example, claim).map_or(String::new(), |(yours, marks)| {
-                format!(" On your machine{marks}: {}", html::badge(yours))
+                format!(" On your machine{marks}: {}", html::badge(yours).0)
             });
         let why = format!(
             "{}</p><p>{} <span class=\"provenance\">{source}</span><span data-live>{yours}</span></p>",
-            prose(reason),
-            html::compared(recording, claim),
+            prose(reason).0,
+            html::compared(claim).0,
         );
         let mut answers = [
             (right, format!("<p class=\"correct\"><strong>Right.</strong> {why}")),
@@ -131,11 +132,11 @@ impl<'a> Page<'a> {
         // So that its place does not give the right one away.
         answers.sort();
         let answers = answers.map(|(answer, reply)| {
-            format!("<details><summary>{}</summary>{reply}</details>", prose(answer))
+            format!("<details><summary>{}</summary>{reply}</details>", prose(answer).0)
         });
         Ok(format!(
             "<div class=\"predict\" data-claim=\"{example}-{id}\"><p><strong>Predict.</strong> {}</p>{}</div>",
-            prose(question),
+            prose(question).0,
             answers.concat()
         ))
     }

@@ -14,7 +14,7 @@ mod yours;
 use crate::downloads::Downloads;
 use crate::files::CHAPTERS;
 use crate::project::Project;
-use crate::traces::TRACES;
+use crate::stored::TRACES;
 use anyhow::{Context, Result, anyhow, bail};
 use inflight_report::recording::{Figure, FigureKind, Recording};
 use inflight_report::render::side::{self, Side};
@@ -301,8 +301,8 @@ impl<'a> Page<'a> {
                 let (sides, figure) = self.figure(example, id)?;
                 format!(
                     "<div data-live>{}<p class=\"provenance\">{}</p></div>",
-                    html::numbers(&sides, figure),
-                    html::provenance(&sides)
+                    html::numbers(&sides, figure).0,
+                    html::provenance(&sides).0
                 )
             }
             ("value", [example, name, statistic @ ..]) => {
@@ -393,7 +393,7 @@ impl<'a> Page<'a> {
 
     fn chart(&mut self, example: &str, id: &str, caption: &str) -> Result<String> {
         let (sides, figure) = self.figure(example, id)?;
-        let chart = html::figure(&sides, figure, &html::prose(caption));
+        let chart = html::figure(&sides, figure, &html::prose(caption)).0;
         // A trace's calls are the profiler's, and not a listing's.
         if figure.kind != FigureKind::Timelines || example == TRACES {
             return Ok(chart);
@@ -418,8 +418,8 @@ impl<'a> Page<'a> {
             "<div class=\"run{}\" data-example=\"{example}\"><pre><code class=\"language-console\">cargo run --example \
  {example}</code></pre><details><summary>Its output. {}</summary>{}</details></div>",
             self.rust_only(example),
-            html::provenance(&[Side::reference(recording)]),
-            html::preformatted(&output),
+            html::provenance(&[Side::reference(recording)]).0,
+            html::preformatted(&output).0,
         );
         Ok(rust + &self.python_run(example)?)
     }

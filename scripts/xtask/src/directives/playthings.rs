@@ -102,12 +102,12 @@ impl Page<'_> {
         Ok(format!(
             "<div class=\"exercise\"><p><strong>Goal:</strong> {goal}.</p>{lab}\
              <details class=\"solution\"><summary>A solution</summary>{}</details></div>",
-            preformatted(&solution)
+            preformatted(&solution).0
         ))
     }
 
     fn lab_element(&mut self, name: &str, attributes: &str) -> Result<String> {
-        let source = preformatted(&self.read(format!("{CHAPTERS}/lab/{name}.lab"))?);
+        let source = preformatted(&self.read(format!("{CHAPTERS}/lab/{name}.lab"))?).0;
         Ok(format!(
             "<div class=\"play\"><stream-lab data-name=\"{name}\"{attributes}>{}{source}<p class=\"fallback\">With JavaScript on, \
              you can edit this program and see its timeline and its races.</p></stream-lab></div>",

@@ -60,8 +60,8 @@ impl Page<'_> {
                         self.verdict_page(example).unwrap_or_default(),
                         html::claim_anchor(example, claim),
                         escape(&claim.statement),
-                        badge(claim.verdict),
-                        badge(other.verdict),
+                        badge(claim.verdict).0,
+                        badge(other.verdict).0,
                     ));
                 }
             }
@@ -134,6 +134,6 @@ impl Page<'_> {
         };
         let both = [sides[0], Side::alone("Second run", recording)];
         // The figure also stands, under its own anchor, in its chapter.
-        Ok(html::figure_under("twice", &both, figure, &html::prose(caption)))
+        Ok(html::figure_under("twice", &both, figure, &html::prose(caption)).0)
     }
 }

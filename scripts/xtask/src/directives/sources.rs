@@ -91,7 +91,7 @@ impl Page<'_> {
         let svg = svg.lines().map(str::trim).collect::<Vec<_>>().join(" ");
         Ok(format!(
             "<figure class=\"diagram\">{svg}<figcaption>{}</figcaption></figure>",
-            prose(caption)
+            prose(caption).0
         ))
     }
 }

@@ -2,10 +2,8 @@
 
 use super::Page;
 use crate::files::read_text;
-use crate::scripts;
-use crate::traces::TRACES;
 use anyhow::{Result, bail};
-use inflight_report::recording::PEER;
+use inflight_fingerprint::SUITES;
 use std::collections::HashSet;
 use walkdir::WalkDir;
 
@@ -29,13 +27,11 @@ impl Page<'_> {
         };
         for name in names.iter().filter(|name| !name.starts_with("machine.")) {
             let (example, name) = name.split_once(':').unwrap_or((&arguments[0], name));
-            let folders = match example {
-                PEER | scripts::REMEDIES => vec![scripts::FOLDER.into()],
-                _ if scripts::tool(example).is_some() => vec![scripts::script(example)],
-                TRACES => {
-                    vec![scripts::FOLDER.into(), "scripts/xtask/src/traces.rs".into()]
+            let folders = match format!("{SUITES}/{example}") {
+                suite if self.project.root.join(&suite).is_dir() => {
+                    vec![suite, "scripts/xtask/src/derive".into()]
                 }
-                _ => vec![format!("examples/{example}"), format!("src/{example}")],
+                _ => vec![format!("examples/{example}")],
             };
             let files = folders
                 .iter()

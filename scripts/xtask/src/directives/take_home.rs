@@ -112,10 +112,10 @@ impl Page<'_> {
                 .outputs
                 .get(name)
                 .with_context(|| format!("{example} has no output of {name}"))?;
-            let provenance = html::provenance(&[Side::reference(recording)]);
+            let provenance = html::provenance(&[Side::reference(recording)]).0;
             Ok(format!(
                 "<p class=\"provenance\">Its output. {provenance}</p>{}",
-                html::preformatted(output)
+                html::preformatted(output).0
             ))
         });
         let output = match output {

@@ -2,7 +2,7 @@
 
 use super::Page;
 use crate::project::RECORDINGS;
-use crate::traces::{self, TRACES};
+use crate::stored::{self, TRACES};
 use crate::wasm;
 use anyhow::{Error, Result};
 use base64::prelude::*;
@@ -13,13 +13,13 @@ const SAMPLE: &str = "story/pageable_upload+scalar_readbacks";
 
 impl Page<'_> {
     fn trace(&mut self, name: &str) -> Result<Vec<u8>> {
-        let recording = self.recording(traces::owner(name))?;
-        traces::read(&self.project.root.join(RECORDINGS), recording, name)
+        let recording = self.recording(stored::owner(name))?;
+        stored::read(&self.project.root.join(RECORDINGS), recording, name)
             .map_err(Error::msg)
     }
 
     pub(super) fn trace_link(&mut self, name: &str) -> Result<String> {
-        let (trace, path) = (self.trace(name)?, traces::path(name));
+        let (trace, path) = (self.trace(name)?, stored::path(name));
         let file = path.file_name().unwrap_or_default().display();
         let link = self.download(format!("{TRACES}/{file}"), trace);
         Ok(format!("<a href=\"{link}\" download>{}</a>", escape(&file.to_string())))
@@ -30,7 +30,8 @@ impl Page<'_> {
         Ok(inflight_report::render::html::preformatted(&present::text(
             &found,
             Some(""),
-        )))
+        ))
+        .0)
     }
 
     pub(super) fn trace_drop(&mut self) -> Result<String> {

@@ -1,6 +1,7 @@
 //! Directives about the reader's machine as a whole, and the notices at the top of a page.
 
 use super::Page;
+use inflight_report::render::distinct;
 use inflight_report::render::health::Health;
 use inflight_report::render::html::prose;
 use inflight_report::render::side::Results;
@@ -16,6 +17,7 @@ impl Page<'_> {
         scorecard::scorecard(&self.project.results, &examples, |example, anchor| {
             format!("{}#{anchor}", self.verdict_page(example).unwrap_or_default())
         })
+        .0
     }
 
     /// The reader's first, if there is anything to say.
@@ -32,6 +34,7 @@ impl Page<'_> {
                     &Health::of(&all[whose]).warnings,
                     Some(&self.to_root()),
                 )
+                .0
             })
             .collect();
         format!("<div data-live>{lists}</div>")
@@ -41,7 +44,7 @@ impl Page<'_> {
         let notice = |title: &str, text: String| {
             format!(
                 "<p class=\"notice\" role=\"note\"><strong>{title}</strong> {}</p>",
-                prose(&text)
+                prose(&text).0
             )
         };
         let (project, mut html) = (self.project, String::new());
@@ -65,6 +68,13 @@ impl Page<'_> {
         html.extend(outdated(&|name| recorded(name) && !pending(name)).map(|names| {
             let text = format!("You have edited {names}. Run it to see your version beside the reference, which is of the original code.");
             notice("Edited.", text)
+        }));
+        let shown =
+            project.recordings().iter().filter(|(name, _)| self.shown.contains(*name));
+        let changed = distinct(shown.flat_map(|(_, one)| project.changed_since(one)));
+        html.extend((!changed.is_empty()).then(|| {
+            let text = format!("The reference results on this page were measured with an earlier version of: {}.", changed.join(", "));
+            notice("Measured earlier.", text)
         }));
         if self.project.results.len() > 1 {
             let concerns_page =

@@ -247,10 +247,11 @@ fn program_result(output: &str) -> Option<String> {
     let figure = recording.figures.iter().find(|figure| figure.id == "program")?;
     let sides = [Side::alone(crate::reader::YOURS, recording)];
     Some(
-        html::figure(&sides, figure, "")
+        html::figure(&sides, figure, &Default::default()).0
             + &html::verdicts(
                 &sides,
                 &html::Telling { figure_link: &|_| None, contrary: &|_| None },
-            ),
+            )
+            .0,
     )
 }

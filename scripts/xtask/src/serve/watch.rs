@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 use walkdir::{DirEntry, WalkDir};
 
 const WATCHED: [&str; 7] =
-    ["book.toml", "src", "crates", "examples", "assets", "tests", "scripts/peers"];
+    ["book.toml", "src", "crates", "examples", "assets", "tests", "scripts/measure"];
 
 type Stamps = Vec<(PathBuf, SystemTime, u64)>;
 

@@ -77,16 +77,12 @@ fn an_exercise_needs_its_answer() {
 #[test]
 fn a_python_lesson_shows_its_recorded_output_and_goes_stale_with_its_code() {
     let toy = Toy::new();
-    toy.write("scripts/peers/pytorch.py", "run()\n");
+    toy.suite("pytorch");
     toy.write(
         "examples/demo/lesson.py",
         "\"\"\"About.\"\"\"\n\nraise SystemExit(\"no\")\nprint(1)\n",
     );
-    let mut recording = toy.recording("demo");
-    recording["example"] = json!("pytorch");
-    recording["fingerprint"] = json!(fingerprint::hash(
-        &["run()", "raise SystemExit", "print(1)"].map(String::from)
-    ));
+    let mut recording = toy.recording("pytorch");
     recording["outputs"] = json!({"demo": "<one>\n"});
     toy.write("made/pytorch.json", &recording.to_string());
     toy.passes("record pytorch --from made");
@@ -95,27 +91,24 @@ fn a_python_lesson_shows_its_recorded_output_and_goes_stale_with_its_code() {
     assert!(page.contains("print(1)") && page.contains("&lt;one&gt;"));
 
     toy.edit("examples/demo/lesson.py", "About.", "Two\nlines.\n");
-    toy.edit("examples/demo/lesson.py", "\"no\")", "\"never\")  # Why.");
+    toy.edit("examples/demo/lesson.py", "\"no\")", "\"no\")  # Why.");
     toy.passes("book");
     toy.edit("examples/demo/lesson.py", "print(1)", "print(2)");
-    toy.fails("book", &["pytorch.json", "a lesson.py changed"]);
+    toy.fails("book", &["pytorch.json", "its own code"]);
 }
 
 #[test]
 fn the_remedies_go_stale_with_their_own_code_alone() {
     let toy = Toy::new();
-    toy.write("scripts/peers/pytorch.py", "race()\n");
-    toy.write("scripts/peers/remedies.py", "run()\n");
+    toy.suite("pytorch");
+    toy.suite("remedies");
     toy.write("assets/recordings/pending.txt", "pytorch\n");
-    let mut recording = toy.recording("demo");
-    recording["example"] = json!("remedies");
-    recording["fingerprint"] = json!(fingerprint::hash(&["run()".into()]));
-    toy.write("made/remedies.json", &recording.to_string());
+    toy.write("made/remedies.json", &toy.recording("remedies").to_string());
     toy.passes("record remedies --from made");
     toy.says("{{#verdicts remedies}}").passes("book");
 
-    toy.edit("scripts/peers/pytorch.py", "race", "stroll");
+    toy.edit("scripts/measure/pytorch/cases.py", "run", "stroll");
     toy.passes("book");
-    toy.write("scripts/peers/remedy_slow.py", "cure()\n");
-    toy.fails("book", &["remedies.json", "scripts/peers"]);
+    toy.write("scripts/measure/remedies/slow.py", "cure()\n");
+    toy.fails("book", &["remedies.json", "its own code"]);
 }

@@ -1,7 +1,8 @@
 //! Each way in which code, figures and prose could part company, tried on a toy book.
 
 mod directives;
-mod fingerprints;
+#[cfg(unix)]
+mod kit;
 mod lessons;
 mod maintainer;
 mod record;
@@ -57,7 +58,6 @@ impl Toy {
             "examples/shared/kernels.rs",
             "pub fn stall() { include_str!(\"a.ptx\") }",
         );
-        toy.write("crates/harness/src/measure/mod.rs", "pub fn perform() { 5; }\n");
         toy.write("examples/shared/a.ptx", "mov.u32 %a, 1;\n");
         toy.write("crates/transfer/src/lib.rs", "pub const RING: u32 = 5;\n");
         toy.write("src/book/SUMMARY.md", "[Demo](demo.md)\n");
@@ -71,10 +71,10 @@ impl Toy {
     fn recording(&self, name: &str) -> Value {
         let span = |call, start: u64| json!({"lane": "host", "call": call, "number": start / 10 + 1, "role": "waiting", "start_ns": start, "end_ns": start + 5});
         json!({
-            "format": 1, "example": name, "cudarc": fingerprint::cudarc_version(self.0.path()),
+            "format": 1, "example": name, "measured": fingerprint::versions(self.0.path()).unwrap(),
             // Each on a day of its own, or it would be a copy of the last.
             "date": format!("{}-01-01T00:00:00Z", YEAR.fetch_add(1, Relaxed)),
-            "fingerprint": fingerprint::of_examples(self.0.path()).unwrap()[name],
+            "fingerprint": fingerprint::all(self.0.path()).unwrap()[name],
             "machine": {"gpu": "Toy <GPU>"}, "workload": {},
             "series": [
                 {"name": "times/slow", "label": "Slow", "bytes": 6000, "samples_ns": [3000]},
@@ -89,6 +89,11 @@ impl Toy {
             ],
             "figures": [{"id": "times", "title": "", "kind": "times"}, {"id": "waits", "title": "", "kind": "timelines"}],
         })
+    }
+
+    fn suite(&self, name: &str) {
+        self.write(&format!("scripts/measure/{name}/cases.py"), "run()\n");
+        self.write(&format!("scripts/measure/{name}/claims.toml"), "");
     }
 
     fn path(&self, file: &str) -> PathBuf {

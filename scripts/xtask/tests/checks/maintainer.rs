@@ -77,17 +77,11 @@ fn an_experiment_on_the_host_is_added_and_recorded_with_no_gpu() {
 }
 
 #[test]
-fn one_command_marks_what_is_stale_and_a_cudarc_update_is_named_as_the_cause() {
+fn one_command_marks_what_is_stale() {
     let toy = Toy::new();
     toy.write("assets/recordings/pending.txt", "# note");
-    toy.edit("Cargo.lock", "1.0.0", "1.0.1");
-    toy.fails(
-        "book",
-        &[
-            "recorded with cudarc 1.0.0, and Cargo.lock now has 1.0.1",
-            "cargo xtask pending",
-        ],
-    );
+    toy.edit("examples/demo/main.rs", "1, 2", "1, 3");
+    toy.fails("book", &["its own code", "cargo xtask pending"]);
     for _ in 0..2 {
         toy.passes("pending");
         assert_eq!(toy.read("assets/recordings/pending.txt"), "# note\ndemo\n");

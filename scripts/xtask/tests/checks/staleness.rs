@@ -7,9 +7,8 @@ const STALE: [&str; 3] =
 fn a_change_to_what_is_measured_fails() {
     for (file, from, to) in [
         ("examples/demo/main.rs", "1, 2", "1, 3"),
-        ("crates/harness/src/measure/mod.rs", "5", "6"),
+        ("examples/demo/lesson.rs", "// 2", "// 3"),
         ("examples/shared/a.ptx", "%a", "%b"),
-        ("Cargo.lock", "1.0.0", "1.0.1"),
     ] {
         let toy = Toy::new();
         toy.edit(file, from, to);
@@ -19,7 +18,7 @@ fn a_change_to_what_is_measured_fails() {
 }
 
 #[test]
-fn comments_layout_tests_and_unused_code_do_not_count() {
+fn comments_layout_tests_and_words_do_not_count() {
     let toy = Toy::new();
     toy.edit(
         "examples/demo/main.rs",
@@ -34,28 +33,39 @@ fn comments_layout_tests_and_unused_code_do_not_count() {
     toy.edit("examples/demo/main.rs", "\n", "\r\n");
     toy.edit("examples/shared/a.ptx", ";", "; // it's one");
     toy.edit(
-        "crates/harness/src/measure/mod.rs",
+        "examples/demo/main.rs",
         "}",
         "}\n#[cfg(test)]\nmod tests { pub fn time() {} }",
     );
     toy.edit("crates/transfer/src/lib.rs", "5", "6");
-    toy.write("crates/report/src/render/mod.rs", "fn draw() {}");
-    toy.passes("figures --check");
+    toy.write("examples/demo/claims.toml", "[[claim]]\nid = 'good'\nsays = 'Newly worded'\nfound = 'It took {times/slow}.'");
+    let page = toy.page();
+    assert!(page.contains("Newly worded") && page.contains("It took 3.00"));
 }
 
 #[test]
-fn the_library_counts_for_an_example_that_uses_it() {
-    let toy = Toy::new();
-    toy.edit(
-        "examples/demo/main.rs",
-        "fn measure",
-        "use inflight::transfer::RING; fn measure",
-    );
-    toy.edit("examples/demo/main.rs", "1, 2", "RING");
-    toy.write("made/demo.json", &toy.recording("demo").to_string());
-    toy.passes("record --from made");
-    toy.edit("crates/transfer/src/lib.rs", "5", "6");
-    toy.fails("figures --check", &STALE);
+fn another_version_of_what_was_measured_earns_a_notice_and_is_not_published() {
+    for (file, from, to, what) in [
+        ("crates/transfer/src/lib.rs", "5", "6", "library"),
+        ("Cargo.lock", "1.0.0", "1.0.1", "cudarc"),
+    ] {
+        let toy = Toy::new();
+        toy.says("{{#value demo times/slow}}");
+        toy.write("made/demo.json", &toy.recording("demo").to_string());
+        toy.passes("record --second --from made");
+        assert!(!toy.page().contains("earlier version"));
+        toy.edit(file, from, to);
+        let page = toy.page();
+        assert!(
+            page.contains("earlier version")
+                && page.contains(what)
+                && page.contains("3.00")
+        );
+        toy.fails(
+            "book --publish",
+            &["recordings/demo.json", "second/demo.json", what],
+        );
+    }
 }
 
 #[test]

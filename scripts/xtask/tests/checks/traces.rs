@@ -11,15 +11,12 @@ const FILE: &str = "traces/puzzle-1.json.gz";
 
 /// `slowdown` makes the steps of healthy loops measure longer than their traces say.
 fn offer(toy: &Toy, slowdown: f64) {
-    toy.write("scripts/peers/traces.py", "run()\n");
-    toy.write("assets/recordings/pending.txt", "pytorch\n");
-    let mut recording = toy.recording("demo");
-    for (key, value) in [
-        ("example", json!("traces")),
-        ("fingerprint", json!(fingerprint::hash(&["run()".into()]))),
-    ] {
-        recording[key] = value;
-    }
+    toy.suite("traces");
+    toy.write(
+        "scripts/measure/traces/claims.toml",
+        include_str!("../../../measure/traces/claims.toml"),
+    );
+    let mut recording = toy.recording("traces");
     for key in ["series", "timelines", "claims", "figures"] {
         recording[key] = json!([]);
     }
@@ -92,8 +89,8 @@ fn a_trace_is_tied_to_its_recording_and_that_to_its_script() {
     );
     offer(&toy, 1.0);
     toy.passes("record traces --from made");
-    toy.edit("scripts/peers/traces.py", "run", "walk");
-    toy.fails("book", &["traces.json", "scripts/peers"]);
+    toy.edit("scripts/measure/traces/cases.py", "run", "walk");
+    toy.fails("book", &["traces.json", "its own code"]);
     toy.edit(&format!("assets/recordings/{FILE}"), "multiply", "divide");
     toy.fails("book", &["is not the trace that was recorded"]);
 }

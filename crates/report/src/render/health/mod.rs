@@ -5,11 +5,12 @@ mod warnings;
 
 pub use warnings::Advice;
 
-use super::html::{self, prose};
+use super::html::{self, prose, text};
 use super::side::Results;
 use super::table::Table;
-use super::{distinct, escape, grouped};
+use super::{distinct, grouped};
 use crate::recording::{Basis, LAB_PROGRAM, Recording, State, Verdict};
+use maud::{Markup, html};
 use std::collections::BTreeSet;
 
 /// A line of the verdict names no more than this of anything.
@@ -106,30 +107,23 @@ impl Health {
     }
 
     /// `book` is the address that its links start with.
-    pub fn html(&self, results: &Results, book: Option<&str>) -> String {
+    pub fn html(&self, results: &Results, book: Option<&str>) -> Markup {
         let [class, mark, word] = self.verdict();
-        let mut body = format!(
-            "<h2><span aria-hidden=\"true\">{mark}</span> {}: {word}</h2><p>{}</p>",
-            escape(&results.title()),
-            escape(&self.date),
-        );
-        let faults =
-            self.attention.iter().map(|text| format!("<li>{}</li>", prose(text)));
-        let items: String = faults
-            .chain(self.warnings.iter().map(|one| one.as_warning(book)))
-            .collect();
-        if !items.is_empty() {
-            body += &format!("<ul>{items}</ul>");
+        html! {
+            section class={ "health " (class) } data-health=(class) {
+                h2 { span aria-hidden="true" { (mark) } " " (text(&results.title())) ": " (word) }
+                p { (text(&self.date)) }
+                @if !self.attention.is_empty() || !self.warnings.is_empty() {
+                    ul {
+                        @for fault in &self.attention { li { (prose(fault)) } }
+                        @for warning in &self.warnings { (warning.as_warning(book)) }
+                    }
+                }
+                @if !self.speeds.is_empty() { (html::table(&self.table())) }
+                @for (title, list) in self.lists() { p { strong { (title) ":" } " " (prose(&list)) } }
+            }
+            "\n"
         }
-        if !self.speeds.is_empty() {
-            body += &html::table(&self.table());
-        }
-        body.extend(self.lists().map(|(title, list)| {
-            format!("<p><strong>{title}:</strong> {}</p>", prose(&list))
-        }));
-        format!(
-            "<section class=\"health {class}\" data-health=\"{class}\">{body}</section>\n"
-        )
     }
 
     fn conditions(&mut self, all: &[&Recording]) {

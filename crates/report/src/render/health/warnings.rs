@@ -4,6 +4,7 @@ use super::speeds::{has_lost_lanes, link};
 use crate::recording::Link;
 use crate::render::html::{book_link, prose};
 use crate::render::side::Results;
+use maud::{Markup, html};
 
 /// A sentence, with `code` between backticks, and the page of the book that explains it.
 #[derive(Debug)]
@@ -13,12 +14,12 @@ pub struct Advice {
 }
 
 impl Advice {
-    pub(crate) fn html(&self, book: Option<&str>) -> String {
-        prose(&self.text) + &book_link(book, self.page, "Why")
+    pub(crate) fn html(&self, book: Option<&str>) -> Markup {
+        html! { (prose(&self.text)) (book_link(book, self.page, "Why")) }
     }
 
-    pub(crate) fn as_warning(&self, book: Option<&str>) -> String {
-        format!("<li class=\"handicap\">{}</li>", self.html(book))
+    pub(crate) fn as_warning(&self, book: Option<&str>) -> Markup {
+        html! { li.handicap { (self.html(book)) } }
     }
 }
 

@@ -1,0 +1,101 @@
+//! Finds the steps of a trace that marks none: from its ranges, or else from the work that repeats.
+
+mod cycle;
+pub mod start_up;
+
+use crate::shares::longest;
+use crate::trace::{Interval, Kind, Trace};
+use std::collections::HashMap;
+
+/// A step begins just before its first call, so that no rounding puts that in the step before.
+const LEAD: f64 = 0.01;
+
+/// The steady steps, and the time before and after them. There are none if nothing repeats.
+#[derive(Default)]
+pub struct Steps {
+    pub all: Vec<Interval>,
+    pub start_up_us: f64,
+    pub after_us: f64,
+}
+
+pub fn find(trace: &Trace) -> Steps {
+    let (times, tokens): (Vec<f64>, Vec<usize>) = tokens(trace).into_iter().unzip();
+    let bounds =
+        from_ranges(trace, &times).unwrap_or_else(|| cycle::longest(&times, &tokens));
+    let step =
+        |bounds: &[f64]| Interval { start: bounds[0] - LEAD, end: bounds[1] - LEAD };
+    let mut all = Vec::from_iter(bounds.windows(2).map(step));
+    all.drain(..start_up::of_found(&all));
+    let Some((first, last)) = all.first().zip(all.last()) else {
+        return Steps::default();
+    };
+    let ends = [
+        trace.work.last().map(|work| work.time.end),
+        trace.calls.last().map(|call| call.time.end),
+    ];
+    let end = ends.into_iter().flatten().fold(f64::INFINITY, f64::min);
+    // A recording may begin and end within a step, and that part is not worth a word.
+    let left_out =
+        |time: f64| if time > 2.0 * longest(&all).len() { time } else { 0.0 };
+    let [start_up_us, after_us] =
+        [first.start - trace.start, end - last.end].map(left_out);
+    Steps { all, start_up_us, after_us }
+}
+
+/// Each call that queued work or waited, with its time and a number that is the same for calls alike.
+fn tokens(trace: &Trace) -> Vec<(f64, usize)> {
+    // A graph's launch has many kernels.
+    let mut queued = HashMap::new();
+    for work in &trace.work {
+        let bytes = work.bytes.filter(|_| work.kind != Kind::Fill).unwrap_or(0);
+        let what = (
+            work.kind,
+            work.kernel,
+            [256, 64 << 10].partition_point(|&most| most < bytes),
+        );
+        let (first, count) = queued.entry(work.correlation).or_insert((what, 0));
+        (*first, *count) = ((*first).min(what), *count + 1);
+    }
+    let mut numbers = HashMap::new();
+    Vec::from_iter(trace.calls.iter().filter_map(|call| {
+        let (work, count) =
+            (call.correlation.and_then(|id| queued.get(&Some(id))), numbers.len());
+        (work.is_some() || call.kind.is_wait()).then(|| {
+            (call.time.start, *numbers.entry((call.name, work)).or_insert(count))
+        })
+    }))
+}
+
+/// PyTorch's own ranges, as around its optimizer, are only part of a step.
+pub fn is_named_as_one(range: &str) -> bool {
+    let name = range.to_lowercase();
+    let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
+    has(&["step", "iter", "batch"])
+        && !has(&["batch_norm", "batchnorm", "optimizer.", "dataloader"])
+}
+
+/// The outermost range that repeats, unless one is called a step. `times` are those of the work.
+fn from_ranges(trace: &Trace, times: &[f64]) -> Option<Vec<f64>> {
+    let mut by_name = HashMap::<_, (Vec<f64>, f64)>::new();
+    for range in &trace.ranges {
+        let name = trace
+            .name(range.name)
+            .to_lowercase()
+            .replace(|letter: char| letter.is_ascii_digit(), "");
+        let (starts, total) = by_name.entry((name, range.thread)).or_default();
+        starts.push(range.time.start);
+        *total += range.time.len();
+    }
+    // Ranges that only mark start-up, or a library's calls in it, span little of the work.
+    let before = |time: &f64| times.partition_point(|other| other < time);
+    let is_loop = |starts: &[f64]| matches!(starts, [first, _, .., last] if 3 * (before(last) - before(first)) > times.len());
+    let repeated = by_name
+        .into_iter()
+        .filter(|((name, _), (starts, _))| is_loop(starts) && !name.contains("epoch"));
+    let ranked = repeated.map(|((name, _), (starts, total))| {
+        ((is_named_as_one(&name), total, -starts[0]), starts)
+    });
+    ranked
+        .reduce(|best, next| if next.0 > best.0 { next } else { best })
+        .map(|(_, starts)| starts)
+}

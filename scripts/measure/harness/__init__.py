@@ -1,0 +1,1 @@
+"""Registers, runs and times cases. If its method changes, raise METHOD in crates/fingerprint."""

@@ -1,0 +1,5 @@
+"""The book's lessons and workloads, in PyTorch."""
+
+# The packages whose versions describe it, and what it measures of this project.
+PACKAGES = ["torch", "tensordict"]
+MEASURES: list[str] = []

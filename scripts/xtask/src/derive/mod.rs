@@ -1,0 +1,44 @@
+//! What the book makes of a raw recording: scores, reports and the claims' words. All is worked out
+//! on each build, so changing any of it needs no GPU.
+
+mod check;
+mod programs;
+mod recorder;
+mod results;
+mod traces;
+
+use crate::files::read_text;
+use crate::stored::{RECORDER, TRACES};
+use inflight_fingerprint::SUITES;
+use inflight_report::recording::Recording;
+use inflight_report::render::words::Words;
+use std::path::Path;
+
+/// `folder` is the one that it is in, and `fingerprint` is that of the checkout's code for it.
+pub fn shown(
+    root: &Path,
+    folder: &Path,
+    raw: Recording,
+    fingerprint: Option<&String>,
+) -> Result<Recording, String> {
+    // Those of earlier releases hold their own conclusions.
+    let is_raw = raw.claims.is_empty();
+    let mut shown = raw.clone();
+    match &*raw.example {
+        "check" if is_raw => check::derive(&raw, &mut shown)?,
+        "programs" if is_raw => programs::derive(&raw, &mut shown)?,
+        RECORDER if is_raw => recorder::derive(folder, &raw, &mut shown)?,
+        TRACES => traces::derive(folder, &raw, &mut shown)?,
+        _ => {}
+    }
+    let files =
+        ["examples", SUITES].map(|home| format!("{home}/{}/claims.toml", raw.example));
+    for file in files.iter().filter(|file| root.join(file).is_file()) {
+        let text = read_text(&root.join(file)).map_err(|error| error.to_string());
+        let words = text
+            .and_then(|text| Words::parse(&text))
+            .map_err(|cause| format!("{file}: {cause}"))?;
+        words.apply(&mut shown, is_raw || fingerprint == Some(&raw.fingerprint));
+    }
+    Ok(shown)
+}
