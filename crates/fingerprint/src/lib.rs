@@ -118,7 +118,7 @@ pub fn all(root: &Path) -> io::Result<BTreeMap<String, String>> {
     }
     for name in suites(root)? {
         let also_runs = match &*name {
-            "pytorch" => examples(root)?.iter().map(|name| lesson(name)).collect(),
+            "lessons" => examples(root)?.iter().map(|name| lesson(name)).collect(),
             "traces" => vec![lesson("stream_overlap")],
             "programs" => {
                 vec![root.join("programs/candle/src"), root.join("programs/server/src")]

@@ -1,4 +1,4 @@
-"""The book's lessons and workloads, in PyTorch."""
+"""The book's workloads, in PyTorch."""
 
 # The packages whose versions describe it, and what it measures of this project.
 PACKAGES = ["torch", "tensordict"]

@@ -2,8 +2,8 @@
 
 use crate::files::read_text;
 use crate::project::Project;
+use crate::stored::LESSONS;
 use anyhow::{Context, Result, bail};
-use inflight_report::recording::PEER;
 use serde_json::{Value, json};
 
 /// It is committed, since Colab opens notebooks only from a repository.
@@ -37,7 +37,7 @@ fn expand(
         ["cell", path] => vec![read(path)?],
         ["file", path] => vec![saved(path, path.rsplit('/').next().unwrap_or(path))?],
         ["lesson", name, axis] => {
-            let recording = project.recordings().get(PEER);
+            let recording = project.recordings().get(LESSONS);
             let output = recording
                 .and_then(|one| one.outputs.get(name))
                 .map_or("", String::as_str);

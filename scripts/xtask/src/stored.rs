@@ -4,6 +4,7 @@ use inflight_report::recording::Recording;
 use sha2::{Digest, Sha256};
 use std::path::{Path, PathBuf};
 
+pub const LESSONS: &str = "lessons";
 pub const TRACES: &str = "traces";
 pub const RECORDER: &str = "recorder";
 pub const WITH_FILES: [&str; 2] = [TRACES, RECORDER];

@@ -3,8 +3,8 @@
 use super::Page;
 use crate::lessons::Lesson;
 use crate::notebook;
+use crate::stored::LESSONS;
 use anyhow::{Context, Result};
-use inflight_report::recording::PEER;
 use inflight_report::render::side::Side;
 use inflight_report::render::{escape, html};
 
@@ -34,7 +34,7 @@ impl Page<'_> {
             "<div class=\"pytorch\"><p class=\"file\">{}</p><pre><code class=\"language-console\">python {}.py</code></pre>{}</div>",
             self.python_file(name)?,
             escape(name),
-            self.output(PEER, name)?
+            self.output(LESSONS, name)?
         ))
     }
 

@@ -77,15 +77,15 @@ fn an_exercise_needs_its_answer() {
 #[test]
 fn a_python_lesson_shows_its_recorded_output_and_goes_stale_with_its_code() {
     let toy = Toy::new();
-    toy.suite("pytorch");
+    toy.suite("lessons");
     toy.write(
         "examples/demo/lesson.py",
         "\"\"\"About.\"\"\"\n\nraise SystemExit(\"no\")\nprint(1)\n",
     );
-    let mut recording = toy.recording("pytorch");
+    let mut recording = toy.recording("lessons");
     recording["outputs"] = json!({"demo": "<one>\n"});
-    toy.write("made/pytorch.json", &recording.to_string());
-    toy.passes("record pytorch --from made");
+    toy.write("made/lessons.json", &recording.to_string());
+    toy.passes("record lessons --from made");
     toy.fails("book", &["examples/demo/lesson.py: no chapter embeds it"]);
     let page = toy.says("{{#pytorch demo}}").page();
     assert!(page.contains("print(1)") && page.contains("&lt;one&gt;"));
@@ -94,7 +94,7 @@ fn a_python_lesson_shows_its_recorded_output_and_goes_stale_with_its_code() {
     toy.edit("examples/demo/lesson.py", "\"no\")", "\"no\")  # Why.");
     toy.passes("book");
     toy.edit("examples/demo/lesson.py", "print(1)", "print(2)");
-    toy.fails("book", &["pytorch.json", "its own code"]);
+    toy.fails("book", &["lessons.json", "its own code"]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-"""Runs each example's lesson.py, and keeps what it prints."""
+"""Keeps what each lesson prints."""
 
 import io
 import runpy
@@ -6,6 +6,8 @@ import sys
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
+
+import torch  # noqa: F401  Once here, and not in each case.
 
 from measure.harness.cases import case
 from measure.harness.commands import ROOT
