@@ -212,8 +212,15 @@ fn of_device(trace: &Trace, device: u32) -> Diagnosis {
     found.sort_by_cached_key(|one| std::cmp::Reverse(worth(one) as u64));
     // One wait a step is usual. It matters only through the host work that it exposes, if that has a name and saves as much.
     if let [first, second, ..] = &found[..]
-        && matches!(first.1.suspect, Suspect::Scalars | Suspect::Waits)
-        && Evidence::of(program, &first.2).count <= FEW_WAITS * program.steady_steps()
+        && let Evidence { count, us, .. } = Evidence::of(program, &first.2)
+        && count <= FEW_WAITS * program.steady_steps()
+        && match first.1.suspect {
+            // A copy that takes next to no time is only a wait too.
+            Suspect::Pageable(_) => {
+                us < (1.0 - NEARLY) * first.0 * program.steady_steps() as f64
+            }
+            other => matches!(other, Suspect::Scalars | Suspect::Waits),
+        }
         && second.1.is_on_the_host()
         && second.2.pauses != [None]
         && second.0 >= NEARLY * first.0

@@ -11,7 +11,10 @@ const MAX_SPANS: usize = 50_000;
 
 impl Recording {
     pub fn validate(&self) -> Result<(), String> {
-        let results = self.series.len() + self.values.len() + self.claims.len();
+        let results = self.series.len()
+            + self.values.len()
+            + self.claims.len()
+            + self.outputs.len();
         let spans = self.timelines.iter().map(|one| one.spans.len() + one.lanes.len());
         for (count, limit, what) in [
             (results + self.races.len() + self.timelines.len(), MAX_RESULTS, "results"),

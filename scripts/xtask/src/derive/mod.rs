@@ -8,9 +8,9 @@ mod results;
 mod traces;
 
 use crate::files::read_text;
-use crate::stored::{RECORDER, TRACES};
+use crate::stored::{self, RECORDER, TRACES};
 use inflight_fingerprint::SUITES;
-use inflight_report::recording::Recording;
+use inflight_report::recording::{Recording, file};
 use inflight_report::render::words::Words;
 use std::path::Path;
 
@@ -27,8 +27,8 @@ pub fn shown(
     match &*raw.example {
         "check" if is_raw => check::derive(&raw, &mut shown)?,
         "programs" if is_raw => programs::derive(&raw, &mut shown)?,
-        RECORDER if is_raw => recorder::derive(folder, &raw, &mut shown)?,
-        TRACES => traces::derive(folder, &raw, &mut shown)?,
+        RECORDER if is_raw => shown = remembered(root, folder, &raw, recorder::derive)?,
+        TRACES => shown = remembered(root, folder, &raw, traces::derive)?,
         _ => {}
     }
     let files =
@@ -41,4 +41,28 @@ pub fn shown(
         words.apply(&mut shown, is_raw || fingerprint == Some(&raw.fingerprint));
     }
     Ok(shown)
+}
+
+type Derive = fn(&Path, &Recording, &mut Recording) -> Result<(), String>;
+
+/// Diagnosing the traces takes seconds, so the outcome is kept until this program is built again.
+fn remembered(
+    root: &Path,
+    folder: &Path,
+    raw: &Recording,
+    derive: Derive,
+) -> Result<Recording, String> {
+    stored::names(raw)
+        .try_for_each(|name| stored::read(folder, raw, name).map(drop))?;
+    let built =
+        std::env::current_exe().and_then(|program| program.metadata()?.modified());
+    let key = stored::hash(format!("{built:?}{}", raw.to_json()).as_bytes());
+    let path = root.join(format!("target/derived/{}-{}.json", raw.example, &key[..16]));
+    Recording::read(&path).or_else(|_| {
+        let mut shown = raw.clone();
+        derive(folder, raw, &mut shown)?;
+        // Without it, the next build is only slower.
+        let _ = file::write_all(&[(path, shown.to_json())]);
+        Ok(shown)
+    })
 }
