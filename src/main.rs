@@ -18,6 +18,7 @@ macro_rules! experiments {
 
 // In the book's order.
 experiments! {
+    three_switches,
     machine,
     paging,
     copy_sizes,

@@ -50,13 +50,16 @@ fn add(tokens: TokenStream, words: &mut Vec<String>) {
     }
 }
 
-/// A comment that marks a race or a fault says what a tool should find, so it counts.
+/// A comment counts if it numbers a line, or marks the race or the fault that a tool should find.
 pub fn of_python(text: &str) -> Vec<String> {
     const QUOTES: &str = "\"\"\"";
     let (mut lines, mut in_docstring) = (Vec::new(), false);
     for line in text.lines().map(str::trim_end) {
         let code = match line.split_once("  # ") {
-            Some((code, comment)) if !["race", "fault"].contains(&comment) => {
+            Some((code, comment))
+                if !["race", "fault"].contains(&comment)
+                    && comment.parse::<u32>().is_err() =>
+            {
                 code.trim_end()
             }
             _ => line,

@@ -14,6 +14,8 @@ class Recording:
     folder: Path
     series: list[dict[str, Any]] = field(default_factory=list)
     values: list[dict[str, Any]] = field(default_factory=list)
+    races: list[dict[str, Any]] = field(default_factory=list)
+    timelines: list[dict[str, Any]] = field(default_factory=list)
     figures: list[dict[str, Any]] = field(default_factory=list)
     outputs: dict[str, str] = field(default_factory=dict)
 
@@ -27,8 +29,15 @@ class Recording:
             {"name": name, "label": label, "role": role, "bytes": moved, "samples_ns": times_ns}
         )
 
-    def value(self, name: str, label: str, value: float, unit: str) -> None:
-        self.values.append({"name": name, "label": label, "value": value, "unit": unit})
+    def value(self, name: str, label: str, value: float, unit: str, role: str = "host") -> None:
+        fields = {"name": name, "label": label, "value": value, "unit": unit, "role": role}
+        self.values.append(fields)
+
+    def race(self, name: str, label: str, elements: int, wrong: list[int]) -> None:
+        self.races.append({"name": name, "label": label, "elements": elements, "wrong": wrong})
+
+    def timeline(self, name: str, label: str, lanes_and_spans: dict[str, Any]) -> None:
+        self.timelines.append({"name": name, "label": label, **lanes_and_spans})
 
     def trace(self, name: str, gzipped: bytes) -> None:
         self.folder.mkdir(exist_ok=True)

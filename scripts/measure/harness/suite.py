@@ -55,9 +55,9 @@ def measure_all(cases: list[Case], parts: Path) -> None:
 
 def joined(parts: list[dict[str, Any]]) -> dict[str, Any]:
     figures = {one["id"]: one for part in parts for one in part["figures"]}
+    lists = "series", "values", "races", "timelines"
     return {
-        "series": [one for part in parts for one in part["series"]],
-        "values": [one for part in parts for one in part["values"]],
+        **{key: [one for part in parts for one in part[key]] for key in lists},
         "figures": list(figures.values()),
         "outputs": {name: text for part in parts for name, text in part["outputs"].items()},
     }

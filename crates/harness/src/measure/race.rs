@@ -38,7 +38,7 @@ impl Run<'_> {
         Ok(races)
     }
 
-    fn draw_races<C, const N: usize>(
+    pub fn draw_races<C, const N: usize>(
         &mut self,
         (id, title): (&str, &str),
         elements: usize,

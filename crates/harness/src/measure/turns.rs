@@ -81,6 +81,16 @@ impl Run<'_> {
         all: &[Traces],
     ) {
         self.figure(figure, title, FigureKind::Timelines);
+        self.keep_timelines(figure, cases, all);
+    }
+
+    /// One run of each case, in no figure.
+    pub fn keep_timelines<C>(
+        &mut self,
+        figure: &str,
+        cases: &[Case<C>],
+        all: &[Traces],
+    ) {
         for ((name, label, _), traces) in cases.iter().zip(all) {
             // One whole run is drawn, the median one, and never an average of several.
             let mut by_length: Vec<&Timeline> = traces.0.iter().collect();
