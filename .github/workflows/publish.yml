@@ -18,6 +18,9 @@ jobs:
   build:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
+    permissions:
+      contents: read
+      pages: read
     steps:
       - uses: actions/checkout@v5
       - run: rustup default 1.95 && rustup target add wasm32-unknown-unknown
@@ -27,8 +30,13 @@ jobs:
             ~/.cargo/registry
             target
           key: ${{ github.job }}-${{ runner.os }}-${{ hashFiles('Cargo.lock', '.ci/run') }}
+      # The book serves it, for the notebook.
+      - run: pip install 'maturin[zig]==1.*' && maturin build --release --zig --compatibility manylinux_2_28
+      - uses: actions/configure-pages@v5
+        id: pages
       - run: cargo xtask book --publish
         env:
+          MDBOOK_PREPROCESSOR__INFLIGHT__ADDRESS: ${{ steps.pages.outputs.base_url }}
           # For the page that Pages shows in place of a missing one.
           MDBOOK_OUTPUT__HTML__SITE_URL: /${{ github.event.repository.name }}/
           # For `git clone`, the lessons' dependencies, and each listing's link to its source.

@@ -62,4 +62,6 @@ def install_inflight(published: str) -> None:
     if not shutil.which("inflight") and wheels[0]:
         run(sys.executable, "-m", "pip", "install", "--quiet", wheels[0])
     if not shutil.which("inflight"):
-        print("Put inflight_cuda-*.whl, from the project's releases, here, and run this again.")
+        print("This copy of the notebook has no address for `inflight`. To build it, run")
+        print("`pip wheel .` in the book's checkout, on Linux with Rust. Put the wheel")
+        print("that it makes beside this notebook, and run this cell again.")

@@ -11,6 +11,7 @@
   function show(chosen) {
     const language = chosen === "pytorch" ? chosen : "rust";
     document.documentElement.dataset.language = language;
+    for (const part of document.querySelectorAll(".linked")) part.classList.remove("linked");
     for (const input of inputs) input.checked = input.value === language;
   }
 
@@ -23,10 +24,19 @@
     });
     place.replaceWith(Dom.html("fieldset", { class: "language" }, Dom.html("legend", {}, "Show the code in"), ...labels));
   }
-  // The page for the printer has every chapter whole.
-  if (location.pathname.endsWith("/print.html")) return;
   const recall = () => show(Dom.stored(() => localStorage.getItem(KEY)));
   recall();
   addEventListener("storage", ({ key }) => key === KEY && recall());
   addEventListener("pageshow", ({ persisted }) => persisted && recall());
+
+  /** A link may lead into the other language's part of a page. */
+  function showTarget() {
+    const place = document.querySelector(":target") ?? document.getElementById(location.hash.slice(1));
+    const part = place?.closest(".rust-only, .pytorch-only");
+    if (!part || part.matches(`.${document.documentElement.dataset.language}-only`)) return;
+    part.classList.add("linked");
+    place?.scrollIntoView();
+  }
+  addEventListener("hashchange", showTarget);
+  showTarget();
 })();

@@ -53,13 +53,23 @@
       return [...worth].sort((a, b) => b[1] - a[1]).map(([ref]) => ref);
     }
 
+    // A teaser must not give away a prediction. So from a page's first one on, it shows how the page opens.
+    /** @type {Map<string, {opening: string, isPast: boolean}>} */
+    const pages = new Map();
+    const teased = Object.fromEntries(Object.entries(docs).map(([ref, doc]) => {
+      const [name, [before, ...after]] = [page.search.doc_urls[Number(ref)].split("#")[0], doc.body.split(/Predict\.|Reference:/)];
+      const { opening, isPast } = pages.get(name) ?? { opening: before, isPast: false };
+      pages.set(name, { opening, isPast: isPast || after.length > 0 });
+      return [ref, { ...doc, body: isPast ? opening : before }];
+    }));
+
     return {
       /** @param {string} text */
       search(text) {
         const query = words(text);
         const places = Object.keys(SearchTerms).filter((place) => SearchTerms[place].split(", ").some((term) => isAsked(query, term)));
         const refs = new Set([...places.map((place) => String(page.search.doc_urls.indexOf(place))), ...ranked(query)]);
-        return [...refs].filter((ref) => docs[ref]).map((ref) => ({ ref, doc: docs[ref] }));
+        return [...refs].filter((ref) => docs[ref]).map((ref) => ({ ref, doc: teased[ref] }));
       },
     };
   };

@@ -43,14 +43,16 @@
   /** A copy of the figure that shows only one of its timelines.
    * @param {SVGSVGElement} whole @param {number} index @param {TimelineCase} timeline */
   function cropped(whole, index, { lanes, spans }) {
-    const [from, to, top, pitch] = JSON.parse(whole.dataset.places ?? "[]")[index];
+    const [from, to, top, pitch, cutAt, cut] = JSON.parse(whole.dataset.places ?? "[]")[index];
     const view = `-2 ${top - HEADROOM} ${whole.viewBox.baseVal.width} ${HEADROOM + lanes.length * pitch}`;
     const marks = svg("g", { class: "marks" });
     const element = svg("svg", { class: whole.classList[0], viewBox: view, "aria-hidden": "true" });
     element.append(...whole.cloneNode(true).childNodes, marks);
     const length = spans.reduce((latest, span) => Math.max(latest, span[3]), 1);
     /** @param {number} ns */
-    const x = (ns) => from + ((to - from) * ns) / length;
+    const drawn = (ns) => (ns > cutAt ? ns - cut : ns);
+    /** @param {number} ns */
+    const x = (ns) => from + ((to - from) * drawn(ns)) / drawn(length);
     /** @param {RecordedSpan} span */
     const outline = ([lane, , start, end]) => {
       return svg("rect", { x: x(start) - 2, y: top + lane * pitch - 1, width: x(end) - x(start) + 5, height: pitch - 2 });

@@ -50,8 +50,10 @@ def count_wrong(losses: list[torch.Tensor]) -> int:
 
 print("pinned non_blocking side_stream waits")
 for switches in itertools.product([False, True], repeat=4):
-    count_wrong(four_steps(*switches))  # The first run allocates.
-    start = time.perf_counter()
-    wrong = count_wrong(four_steps(*switches))
-    took = (time.perf_counter() - start) * 1e3
+    runs = []
+    for _ in range(5):
+        start = time.perf_counter()
+        wrong = count_wrong(four_steps(*switches))
+        runs.append(((time.perf_counter() - start) * 1e3, wrong))
+    took, wrong = sorted(runs)[2]
     print(*(f"{on!s:5}" for on in switches), f"{took:5.1f} ms, {wrong} of 4 wrong")

@@ -38,6 +38,11 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     let cases =
         states.each_ref().map(|(name, label, switches)| (&**name, &**label, *switches));
     let trials = run.take_turns("loop", 11, &cases, |&switches| {
+        // Or the first state of each kind of memory would find its batch in no cache.
+        let (memory, buffers) =
+            ((&mut pinned[..], &mut plain[..]), (&mut slots[..], &mut outputs[..]));
+        lesson::four_steps(switches, (main, side), memory, buffers, passes)?;
+        gpu.context.synchronize()?;
         slots.iter_mut().chain(&mut outputs).try_for_each(|buffer| gpu.wipe(buffer))?;
         let (timeline, ()) = gpu.trace(&[("main", main), ("side", side)], || {
             let (memory, buffers) =

@@ -13,15 +13,15 @@ const inSight = (page) => page.evaluate(() => {
   for (const question of document.querySelectorAll(".unanswered")) question.classList.remove("unanswered");
   const has = (selector, text = "") => [...document.querySelectorAll(selector)].some((one) => one.checkVisibility() && one.textContent.startsWith(text));
   return [
-    [has(".rust > pre code"), has(".lesson.rust a[download]"), has(".run.rust code", "cargo run")],
-    [has(".pytorch code.language-python"), has(".lesson.pytorch a[download]"), has(".pytorch code.language-console", "python ")],
+    [has(".rust-only > pre code"), has(".lesson.rust-only a[download]"), has(".run.rust-only code", "cargo run")],
+    [has(".pytorch-only code.language-python"), has(".lesson.pytorch-only a[download]"), has(".pytorch-only code.language-console", "python ")],
   ];
 });
 const [ALL, NONE] = [Array(3).fill(true), Array(3).fill(false)];
 
 test("one choice picks the listing, the download and the command, in every chapter that has both", async () => {
   const { page, errors } = await watchedPage(browser, { viewport: { width: 375, height: 800 } });
-  const chapters = chaptersWith('class="lesson pytorch"');
+  const chapters = chaptersWith('class="lesson pytorch-only"');
   assert.equal(chapters.length, 18);
   for (const [language, expected] of [["PyTorch", [NONE, ALL]], ["Rust", [ALL, NONE]]]) {
     await page.goto(fileUrl("introduction.html"));
@@ -43,7 +43,7 @@ test("both show on paper, and with JavaScript off", async () => {
   assert.deepEqual(await inSight(page), [ALL, ALL]);
   const plain = (await watchedPage(browser, { javaScriptEnabled: false })).page;
   await plain.goto(fileUrl("early-read.html"));
-  for (const one of [".lesson.rust", ".lesson.pytorch"]) assert.ok(await plain.locator(one).isVisible());
+  for (const one of [".lesson.rust-only", ".lesson.pytorch-only"]) assert.ok(await plain.locator(one).isVisible());
 });
 
 test("the notebook holds the files that the chapters offer, and runs each after saving it", () => {

@@ -119,6 +119,13 @@ pub fn all(root: &Path) -> io::Result<BTreeMap<String, String>> {
     for name in suites(root)? {
         let also_runs = match &*name {
             "lessons" => examples(root)?.iter().map(|name| lesson(name)).collect(),
+            "notebook" => [
+                "assets/notebook/uploading.py",
+                "programs/prefetcher.py",
+                "scripts/measure/check/programs/prefetch.py",
+            ]
+            .map(|file| root.join(file))
+            .into(),
             "traces" => vec![lesson("stream_overlap")],
             "programs" => {
                 vec![root.join("programs/candle/src"), root.join("programs/server/src")]

@@ -19,13 +19,15 @@ pub struct Numbered<'a> {
 
 impl<'a> Numbered<'a> {
     pub fn read(line: &'a str) -> Option<Self> {
-        let (code, number) = line.rsplit_once("//")?;
+        let is_python = line.contains("  # ");
+        let (code, number) = line.rsplit_once(if is_python { "  # " } else { "//" })?;
         let (code, number) = (code.trim_end(), number.trim().parse().ok()?);
         let body = code.trim_start();
         if body.is_empty() || body.starts_with("//") {
             return None;
         }
         let skipped = match body.starts_with("let ") {
+            _ if is_python => None,
             true => body.find(" = ").map(|at| at + 3),
             false => body.find(" => ").map(|at| at + 4),
         };

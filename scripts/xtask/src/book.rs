@@ -2,7 +2,7 @@
 
 use crate::directives::{self, Index};
 use crate::project::Project;
-use crate::{bundle, downloads, figures, refuse_any, wasm};
+use crate::{bundle, downloads, figures, notebook, refuse_any, wasm};
 use anyhow::Result;
 use mdbook_driver::MDBook;
 use mdbook_preprocessor::book::Book;
@@ -11,6 +11,7 @@ use std::path::Path;
 
 /// mdBook's own setting for the public address of the checkout. Publishing fills it in.
 const REPOSITORY: &str = "output.html.git-repository-url";
+const ADDRESS: &str = "preprocessor.inflight.address";
 
 #[derive(PartialEq)]
 pub enum Strictness {
@@ -32,7 +33,11 @@ impl Preprocessor for Directives {
 
     fn run(&self, context: &PreprocessorContext, mut book: Book) -> Result<Book> {
         let project = &self.project;
-        let index = Index::of(&book, context.config.get(REPOSITORY)?);
+        let mut index = Index::of(&book, context.config.get(REPOSITORY)?);
+        index.address = context
+            .config
+            .get::<String>(ADDRESS)?
+            .map(|url| url.trim_end_matches('/').into());
         let mut problems = Vec::new();
         if self.strictness != Strictness::Serve {
             problems.extend(project.staleness_problems());
@@ -41,6 +46,9 @@ impl Preprocessor for Directives {
         }
         if self.strictness == Strictness::Publish {
             problems.extend(project.why_not_to_publish()?);
+            if index.address.is_some() && notebook::wheel(&project.root).is_none() {
+                problems.push("the notebook needs a wheel in target/wheels. docs/maintaining/publishing.md says how to build it".into());
+            }
             problems.extend(
                 (project.root.join(wasm::CRATE).is_dir() && !wasm::can_build()).then(
                     || {

@@ -88,8 +88,14 @@ fn add_programs(root: &Path, bin: &Path) -> Result<bool> {
 }
 
 fn add_sources(root: &Path, kit: &Path) -> Result<()> {
-    let folders = [SUITES, "examples", "crates/diagnose/snippets"]
-        .map(|folder| root.join(folder));
+    let folders = [
+        SUITES,
+        "examples",
+        "crates/diagnose/snippets",
+        "assets/notebook",
+        "programs/prefetcher.py",
+    ]
+    .map(|folder| root.join(folder));
     for file in
         folders.iter().flat_map(WalkDir::new).flatten().map(|entry| entry.into_path())
     {

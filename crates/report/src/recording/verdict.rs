@@ -77,6 +77,14 @@ impl Basis {
 }
 
 impl Verdict {
+    pub fn of_the_opposite(self) -> Self {
+        match self {
+            Self::Holds => Self::Fails,
+            Self::Fails => Self::Holds,
+            other => other,
+        }
+    }
+
     pub fn word(self) -> &'static str {
         match self {
             Self::Holds => "holds",

@@ -139,10 +139,8 @@ fn verdict(
 ) -> Markup {
     let Listed { claim, anchor, is_reworded } = listed;
     let contrary = (telling.contrary)(claim).filter(|_| !is_reworded);
-    let told = |verdict| match (contrary, verdict) {
-        (Some(_), Verdict::Holds) => badge(Verdict::Fails),
-        (Some(_), Verdict::Fails) => badge(Verdict::Holds),
-        _ => badge(verdict),
+    let told = |verdict: Verdict| {
+        badge(if contrary.is_some() { verdict.of_the_opposite() } else { verdict })
     };
     let tagged = |tag: &Option<String>, words: Markup| html! { small { @if let Some(tag) = tag { (text(tag)) ": " } (words) } };
     let figure =
@@ -163,7 +161,7 @@ fn verdict(
             details {
                 summary { "The test, round by round" }
                 @if contrary.is_some() {
-                    small { "We tested the opposite, which the scorecard lists: " (text(&claim.statement)) "." }
+                    small { "We tested the opposite: " (text(&claim.statement)) "." }
                 }
                 @for (tag, own) in tested {
                     // The bound is that of the opposite statement.

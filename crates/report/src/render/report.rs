@@ -89,7 +89,7 @@ impl Report<'_> {
                 }
             }
             "\n" h2 { "Scorecard" }
-            (scorecard(all, &headed, |_, anchor| format!("#{anchor}")))
+            (scorecard(all, &headed, |_, anchor| format!("#{anchor}"), &|_, _| None))
             @for (name, about) in self.experiments.iter().chain([&program]) {
                 @if measured(name) { (self.experiment(name, about)) }
             }

@@ -6,7 +6,9 @@ mod playthings;
 mod second_run;
 mod sources;
 mod spelling;
+mod switches;
 mod take_home;
+mod terms;
 mod timelines;
 mod tracing;
 mod yours;
@@ -107,6 +109,8 @@ fn scan(text: &str) -> impl Iterator<Item = Directive<'_>> {
 pub struct Index {
     /// The public address of the checkout.
     repository: Option<String>,
+    /// That of the book itself.
+    pub address: Option<String>,
     /// Each directive that brings in part of an example, with the example.
     embedded: BTreeSet<(String, String)>,
     /// The page that lists each example's verdicts, and its title, in the book's order.
@@ -123,7 +127,12 @@ impl Index {
         let mut index = Self { repository, ..Self::default() };
         for chapter in book.chapters() {
             for directive in scan(&chapter.content) {
-                let example = directive.arguments.trim().to_owned();
+                let example = directive
+                    .arguments
+                    .split_whitespace()
+                    .next()
+                    .unwrap_or_default()
+                    .to_owned();
                 match (directive.name, &chapter.path) {
                     ("run" | "lesson" | "pytorch", _) => {
                         index.embedded.insert((directive.name.into(), example));
@@ -240,13 +249,14 @@ pub fn expand(
         ));
     }
 
-    let has_both = scan(&text).any(|directive| directive.name == "pytorch");
+    let has = |name| scan(&text).any(|directive| directive.name == name);
+    let has_both = has("pytorch") && !has("switch");
     let notices = page.notices() + if has_both { take_home::SWITCH } else { "" };
     if !notices.is_empty() {
         let below_title = expanded.find('\n').unwrap_or(expanded.len());
         expanded.insert_str(below_title, &format!("\n\n{notices}\n"));
     }
-    chapter.content = expanded;
+    chapter.content = terms::in_bold(&expanded);
     problems
 }
 
@@ -291,6 +301,9 @@ impl<'a> Page<'a> {
             ("diagram", [name, caption]) => self.diagram(name, caption)?,
             ("lesson", [example]) => self.lesson(example)?,
             ("pytorch", [example]) => self.pytorch_lesson(example)?,
+            ("pytorch", [example, anchor]) => {
+                self.listing(&format!("examples/{example}/lesson.py"), Some(anchor))?
+            }
             ("output", [example, name]) => self.output(example, name)?,
             ("notebook", []) => self.notebook()?,
             ("switch", []) => take_home::SWITCH.into(),
@@ -331,6 +344,7 @@ impl<'a> Page<'a> {
             ("advice", []) => self.advice(),
             ("trace", [name]) => self.trace_link(name)?,
             ("trace", [name, "diagnosis"]) => self.diagnosis(name)?,
+            ("play", ["loop-switches"]) => self.switches()?,
             ("play", ["trace-drop"]) => self.trace_drop()?,
             ("play", [name]) => self.plaything(name)?,
             ("lab", [name]) => self.lab(name, false)?,
@@ -393,7 +407,7 @@ impl<'a> Page<'a> {
 
     fn chart(&mut self, example: &str, id: &str, caption: &str) -> Result<String> {
         let (sides, figure) = self.figure(example, id)?;
-        let chart = html::figure(&sides, figure, &html::prose(caption)).0;
+        let chart = html::figure(&sides, figure, &terms::caption(caption)).0;
         // A trace's calls are the profiler's, and not a listing's.
         if figure.kind != FigureKind::Timelines || example == TRACES {
             return Ok(chart);

@@ -1,10 +1,9 @@
 //! Directives that bring in a file: listings, diagrams and mdBook's own includes.
 
-use super::{CHAPTERS, Page};
+use super::{CHAPTERS, Page, terms};
 use crate::files::read_text;
 use anyhow::{Context, Result, ensure};
 use inflight_report::render::escape;
-use inflight_report::render::html::prose;
 use std::ops::Range;
 use std::path::Path;
 
@@ -13,6 +12,30 @@ impl Page<'_> {
         read_text(&self.project.root.join(&file)).with_context(|| {
             format!("cannot include {}. Correct the path", file.as_ref().display())
         })
+    }
+
+    /// The code, and its lines in the file.
+    pub(super) fn code(
+        &self,
+        file: &str,
+        anchor: Option<&str>,
+    ) -> Result<(String, Range<usize>)> {
+        let text = self.read(file)?;
+        let range = match anchor {
+            Some(anchor) => anchored(&text, anchor).context(file.to_owned())?,
+            None => 0..text.lines().count(),
+        };
+        let lines = text.lines().take(range.end).skip(range.start);
+        Ok((
+            dedent(
+                lines
+                    .filter(|line| {
+                        !line.contains("// ANCHOR") && !line.contains("# ANCHOR")
+                    })
+                    .collect(),
+            ),
+            range,
+        ))
     }
 
     /// `file` is the name of an example, for its lesson, or a path from the root of the checkout.
@@ -30,19 +53,7 @@ impl Page<'_> {
             !(file.starts_with("examples/") && file.ends_with("/main.rs")),
             "{file} is an experiment. Move the code to its lesson, and list that"
         );
-        let text = self.read(&file)?;
-        let range = match anchor {
-            Some(anchor) => anchored(&text, anchor).context(file.clone())?,
-            None => 0..text.lines().count(),
-        };
-        let lines = text.lines().take(range.end).skip(range.start);
-        let code = dedent(
-            lines
-                .filter(|line| {
-                    !line.contains("// ANCHOR") && !line.contains("# ANCHOR")
-                })
-                .collect(),
-        );
+        let (code, range) = self.code(&file, anchor)?;
         let source = match &self.index.repository {
             Some(url) => escape(&format!(
                 "{url}/blob/HEAD/{file}#L{}-L{}",
@@ -50,7 +61,7 @@ impl Page<'_> {
                 range.end
             )),
             // As text, which a browser shows where it would only save the real name.
-            None => self.download(format!("source/{file}.txt"), text),
+            None => self.download(format!("source/{file}.txt"), self.read(&file)?),
         };
         let language = match file.rsplit('.').next() {
             Some("rs") => "rust,ignore",
@@ -91,7 +102,7 @@ impl Page<'_> {
         let svg = svg.lines().map(str::trim).collect::<Vec<_>>().join(" ");
         Ok(format!(
             "<figure class=\"diagram\">{svg}<figcaption>{}</figcaption></figure>",
-            prose(caption).0
+            terms::caption(caption).0
         ))
     }
 }

@@ -8,6 +8,9 @@ use anyhow::{Context, Result};
 use inflight_report::render::side::Side;
 use inflight_report::render::{escape, html};
 
+/// Those that a lesson may import.
+const PACKAGES: [&str; 4] = ["torch", "numpy", "safetensors", "tensordict"];
+
 pub const SWITCH: &str = "<div class=\"language\"></div>";
 
 impl Page<'_> {
@@ -17,7 +20,7 @@ impl Page<'_> {
 
     /// The class that hides an element from those who have chosen PyTorch, if they have one of their own.
     pub(super) fn rust_only(&self, name: &str) -> &'static str {
-        if self.has_pytorch(name) { " rust" } else { "" }
+        if self.has_pytorch(name) { " rust-only" } else { "" }
     }
 
     fn python_file(&mut self, name: &str) -> Result<String> {
@@ -31,7 +34,7 @@ impl Page<'_> {
             return Ok(String::new());
         }
         Ok(format!(
-            "<div class=\"pytorch\"><p class=\"file\">{}</p><pre><code class=\"language-console\">python {}.py</code></pre>{}</div>",
+            "<div class=\"run pytorch-only\"><p class=\"file\">{}</p><pre><code class=\"language-console\">python {}.py</code></pre>{}</div>",
             self.python_file(name)?,
             escape(name),
             self.output(LESSONS, name)?
@@ -40,7 +43,15 @@ impl Page<'_> {
 
     pub(super) fn notebook(&mut self) -> Result<String> {
         let repository = self.index.repository.as_deref();
-        let built = notebook::build(self.project, repository)?
+        let mut wheel = None;
+        if let Some(path) = notebook::wheel(&self.project.root) {
+            let file =
+                format!("lessons/{}", path.file_name().unwrap_or_default().display());
+            wheel =
+                self.index.address.as_ref().map(|address| format!("{address}/{file}"));
+            self.download(file, std::fs::read(path)?);
+        }
+        let built = notebook::build(self.project, wheel.as_deref())?
             .context("the notebook has no outline")?;
         let colab = repository
             .and_then(|url| url.strip_prefix("https://github.com/"))
@@ -58,6 +69,28 @@ impl Page<'_> {
         ))
     }
 
+    fn python_lesson(&mut self, name: &str) -> Result<String> {
+        let code = self.read(format!("examples/{name}/lesson.py"))?;
+        let imports = |package: &&str| {
+            ["import", "from"]
+                .iter()
+                .any(|word| code.contains(&format!("\n{word} {package}")))
+        };
+        let packages = Vec::from_iter(PACKAGES.into_iter().filter(imports)).join(" ");
+        let notebook = match notebook::has_lesson(self.project, name) {
+            true => format!(
+                " With no GPU of your own, use [the notebook]({}introduction.html#with-no-gpu-of-your-own).",
+                self.to_root()
+            ),
+            false => String::new(),
+        };
+        Ok(format!(
+            "\n\n<div class=\"lesson pytorch-only\">\n\n{} is this chapter as one program. On a machine with a GPU, \
+             run `pip install {packages}`, and then `python {name}.py`.{notebook}\n\n</div>",
+            self.python_file(name)?,
+        ))
+    }
+
     pub(super) fn lesson(&mut self, name: &str) -> Result<String> {
         let Lesson { dependencies, file } =
             Lesson::read(&self.project.root, name, self.index.repository.as_deref())?;
@@ -69,17 +102,13 @@ impl Page<'_> {
             false => String::new(),
         };
         let link = self.download(format!("lessons/{name}.rs"), file.clone());
-        let python = match self.has_pytorch(name) {
-            true => format!(
-                "\n\n<div class=\"lesson pytorch\">\n\n**Take it home.** {} is this chapter as one program. Save it, and run \
- `python {name}.py` wherever PyTorch has a GPU. With no GPU of your own, use [the notebook]({}introduction.html#with-no-gpu-of-your-own).\n\n</div>",
-                self.python_file(name)?,
-                self.to_root()
-            ),
-            false => String::new(),
+        let python = if self.has_pytorch(name) {
+            self.python_lesson(name)?
+        } else {
+            String::new()
         };
         Ok(format!(
-            "<div class=\"lesson{}\">\n\n**Take it home.** <a href=\"{link}\" download>{}</a> is this chapter as one \
+            "<div class=\"lesson{}\">\n\n<a href=\"{link}\" download>{}</a> is this chapter as one \
              program. Make a project with `cargo new lesson`, save the file as its `src/main.rs`, add these lines to \
              the end of its `Cargo.toml`, and `cargo run --release`.{checkout}\n\n````toml\n{dependencies}````\n\n\
              <details><summary>The whole file, to read or copy</summary>\n\n````rust,ignore\n{file}````\n\n\

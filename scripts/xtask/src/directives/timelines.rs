@@ -56,10 +56,12 @@ impl Page<'_> {
 
     /// Each listing so far, cut after every function.
     pub(super) fn functions(&self) -> impl DoubleEndedIterator<Item = &str> {
-        let pieces = self
-            .listings
-            .iter()
-            .flat_map(|code| Vec::from_iter(code.split_inclusive("\n}\n")));
+        let pieces = self.listings.iter().flat_map(|code| {
+            Vec::from_iter(
+                code.split_inclusive("\n}\n")
+                    .flat_map(|code| code.split_inclusive("\n\n\n")),
+            )
+        });
         pieces.map(|function| function.trim_start_matches('\n'))
     }
 }

@@ -1,6 +1,7 @@
 //! Directives about the reader's machine as a whole, and the notices at the top of a page.
 
 use super::Page;
+use inflight_report::recording::Claim;
 use inflight_report::render::distinct;
 use inflight_report::render::health::Health;
 use inflight_report::render::html::prose;
@@ -14,10 +15,14 @@ impl Page<'_> {
         let examples = Vec::from_iter(
             pages.iter().map(|(example, _, title)| (&**example, &**title)),
         );
-        scorecard::scorecard(&self.project.results, &examples, |example, anchor| {
+        let link = |example: &str, anchor: &str| {
             format!("{}#{anchor}", self.verdict_page(example).unwrap_or_default())
-        })
-        .0
+        };
+        let contraries = &self.index.contraries;
+        let contrary = |example: &str, claim: &Claim| {
+            contraries.get(&(example.into(), claim.id.clone())).map(String::as_str)
+        };
+        scorecard::scorecard(&self.project.results, &examples, link, &contrary).0
     }
 
     /// The reader's first, if there is anything to say.

@@ -3,13 +3,12 @@
 use super::canvas::{Canvas, Font, Scale};
 use super::palette::Ink;
 use super::{Part, rows};
-use crate::recording::{Race, Series, Unit, Value};
+use crate::recording::{Race, Role, Series, Unit, Value};
 use crate::render::units;
 
 const THICKNESS: i32 = 16;
 /// Of each bar in a group that compares machines.
 const PAIRED_THICKNESS: i32 = 10;
-const PALE: f64 = 0.3;
 
 /// Where a bar goes.
 #[derive(Clone, Copy)]
@@ -28,25 +27,28 @@ pub(super) fn times(canvas: &mut Canvas, parts: &[Part<&Series>]) {
                 series.returned().map_or(median, |returned| returned.min(median));
             let mut value = units::time(median);
             if returned < median / 2.0 {
-                value = format!("{} of {value}", units::time(returned));
+                value = format!("returns in {}", units::time(returned));
             }
             // On a phone the label needs the room.
-            if let Some(rate) =
-                series.bandwidth().filter(|&rate| rate > 0.0 && canvas.width > 500)
-            {
+            if let Some(rate) = series.bandwidth().filter(|&rate| {
+                rate > 0.0 && canvas.width > 500 && returned >= median / 2.0
+            }) {
                 value += &format!(" · {}", units::bandwidth(rate));
             }
             let labels = [&*row[0].1.label, &series.label];
             let track = track(canvas, labels, (index, tag), &value);
             bar(canvas, &scale, track, returned, ink);
+            let middle = track.top.midpoint(track.bottom);
             if returned < median {
-                let end = (scale.at(median), track.bottom);
-                canvas.rectangle((scale.at(returned), track.top), end, ink, PALE);
+                canvas.dashes(
+                    &[(scale.at(returned), middle), (scale.at(median), middle)],
+                    2,
+                    Ink::Of(Role::Waiting),
+                );
             }
 
             let (low, high) = series.spread();
             let (low, high) = (scale.at(low), scale.at(high));
-            let middle = track.top.midpoint(track.bottom);
             canvas.line(&[(low, middle), (high, middle)], Ink::Text, 1);
             for x in [low, high] {
                 canvas.line(&[(x, middle - 4), (x, middle + 4)], Ink::Text, 1);
@@ -57,7 +59,7 @@ pub(super) fn times(canvas: &mut Canvas, parts: &[Part<&Series>]) {
     canvas.time_axis(&scale);
     let mut key = String::from("Bar: median. Whisker: 10th to 90th percentile.");
     if all().any(|series| series.returned().is_some()) {
-        key += " Solid, and the first of two times: until the calls returned. Pale: until the work was done.";
+        key = "Bar: the time for which the host was held. Dots: until the work was done, with its 10th to 90th percentile.".into();
     }
     canvas.note(&key);
 }
@@ -82,13 +84,13 @@ pub(super) fn races(canvas: &mut Canvas, parts: &[Part<&Race>]) {
         for (index, &(tag, race)) in row.iter().enumerate() {
             let (corrupted, trials) = (race.corrupted_trials(), race.wrong.len());
             let scale = Scale::covering([trials as f64], 0, canvas.width - 2);
-            let text = format!("{corrupted} of {trials}");
+            let text = format!("{corrupted} of {trials} wrong");
             let labels = [&*row[0].1.label, &race.label];
             let track = track(canvas, labels, (index, tag), &text);
             bar(canvas, &scale, track, corrupted as f64, Ink::Wrong);
         }
     }
-    canvas.note("Trials in which at least one element was wrong.");
+    canvas.note("A trial is wrong if any of its elements is.");
 }
 
 /// Labels a bar and makes room for it. Tagged bars share their group's heading.

@@ -71,8 +71,9 @@ pub struct Canvas<'a> {
 }
 
 /// Where a timeline lies, for a page that points at its bars: the x of time 0, the x of
-/// its end, the y of its first lane, and the distance between lanes.
-pub type Place = [i32; 4];
+/// its end, the y of its first lane, the distance between lanes, and the time from which
+/// a stretch is left out, with its length.
+pub type Place = [i64; 6];
 
 pub struct Drawing {
     /// SVG, without a root.

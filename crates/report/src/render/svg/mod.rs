@@ -5,6 +5,7 @@ mod canvas;
 mod lines;
 mod palette;
 mod scatter;
+mod stall;
 mod timeline;
 
 use super::side::{Side, showing};

@@ -1,5 +1,6 @@
 //! Colours. plotters draws in placeholders, which become either CSS variables or fixed
-//! colours. The hues are Okabe and Ito's, which colour-blind readers can tell apart.
+//! colours. The host's work is ochre, copies are blue, kernels green and hazards red. Two of
+//! one hue differ in lightness.
 
 use crate::recording::Role;
 use plotters::style::RGBColor;
@@ -18,13 +19,13 @@ const INKS: [(Ink, &str, &str); 10] = [
     (Ink::Text, "ink", "#1B1F23"),
     (Ink::Muted, "muted", "#555D66"),
     (Ink::Grid, "grid", "#D5D9DE"),
-    (Ink::Wrong, "wrong", "#C24E00"),
-    (Ink::Of(Role::Pageable), "pageable", "#E69F00"),
-    (Ink::Of(Role::Pinned), "pinned", "#0072B2"),
-    (Ink::Of(Role::Pinning), "pinning", "#CC79A7"),
-    (Ink::Of(Role::Kernel), "kernel", "#009E73"),
+    (Ink::Wrong, "wrong", "#C81E4A"),
+    (Ink::Of(Role::Pageable), "pageable", "#3F9BDC"),
+    (Ink::Of(Role::Pinned), "pinned", "#14559C"),
+    (Ink::Of(Role::Pinning), "pinning", "#D9A441"),
+    (Ink::Of(Role::Kernel), "kernel", "#12906A"),
     (Ink::Of(Role::Waiting), "waiting", "#A9AFB6"),
-    (Ink::Of(Role::Host), "host", "#4A5360"),
+    (Ink::Of(Role::Host), "host", "#94641A"),
 ];
 
 impl Ink {

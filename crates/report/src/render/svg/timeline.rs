@@ -2,6 +2,7 @@
 
 use super::canvas::{Canvas, Font, LINE, Place, Scale};
 use super::palette::Ink;
+use super::stall::{self, Cut, is_stall};
 use crate::recording::{HOST_LANE, Role, Span, Timeline};
 use crate::render::{distinct, grouped, units};
 use plotters::style::text_anchor::HPos;
@@ -40,19 +41,7 @@ pub(super) fn draw(canvas: &mut Canvas, headed: &[(String, &Timeline)]) {
         .iter()
         .zip(headlines)
         .map(|((heading, timeline), headline)| Row { heading, headline, timeline });
-    // On one axis, a much shorter run would be a smudge.
-    let lengths: HashMap<&str, u64> =
-        timelines.iter().rev().map(|one| (&*one.name, one.end_ns())).collect();
-    let alike =
-        |a: &Row, b: &Row| lengths[&*b.timeline.name] >= lengths[&*a.timeline.name] / 4;
-    for (index, group) in Vec::from_iter(rows).chunk_by(alike).enumerate() {
-        if index > 0 {
-            canvas.note("Below, time is drawn at a larger scale.");
-            canvas.y += 6;
-        }
-        let places = sheet.on_one_axis(canvas, group, turns.is_some());
-        canvas.places.extend(places);
-    }
+    canvas.places = sheet.on_one_axis(canvas, &Vec::from_iter(rows), turns.is_some());
     if let Some(turns) = &turns {
         let headings =
             Vec::from_iter(headed.iter().map(|(heading, _)| match headed.len() {
@@ -67,7 +56,13 @@ pub(super) fn draw(canvas: &mut Canvas, headed: &[(String, &Timeline)]) {
         sheet.on_one_axis(canvas, &Vec::from_iter(rows), false);
     }
 
-    explain(canvas, &calls, &timelines, None);
+    let has_stall = timelines.iter().flat_map(|one| &one.spans).any(is_stall);
+    explain(
+        canvas,
+        &calls,
+        &timelines,
+        has_stall.then_some((Ink::Of(Role::Kernel), stall::PALE, "stall")),
+    );
 }
 
 /// A timeline with no clock, on which a band marks the stretch where two spans may overlap.
@@ -158,22 +153,32 @@ impl Sheet<'_> {
         rows: &[Row],
         overview: bool,
     ) -> Vec<Place> {
-        let ends = rows.iter().map(|row| row.timeline.end_ns() as f64);
+        let cut = Cut::of(rows.iter().map(|row| row.timeline));
+        let ends = rows.iter().map(|row| cut.drawn(row.timeline.end_ns()) as f64);
         let (scale, mut places) =
             (Scale::covering(ends, self.left, canvas.width - 4), Vec::new());
         for Row { heading, headline, timeline } in rows {
+            let timeline = &cut.apply(timeline);
             canvas.labelled(heading, Font::Strong, headline);
             let is_wide = |span: &&Span| {
                 scale.at(span.duration_ns() as f64) - scale.from >= NUMBER_WIDTH
             };
-            let numbered =
-                timeline.host_spans().filter(|span| !overview || is_wide(span));
+            // A loop's calls come round again, and one number for each is enough.
+            let mut seen = HashSet::new();
+            let numbered = timeline
+                .host_spans()
+                .filter(|span| !overview || is_wide(span) && seen.insert(&span.call));
             numbers(canvas, &scale, numbered.collect(), &self.listed, &self.letters);
+            let top = canvas.y;
+            let [from, to] =
+                [scale.from, scale.at(timeline.end_ns() as f64)].map(i64::from);
             places.push([
-                scale.from,
-                scale.at(timeline.end_ns() as f64),
-                canvas.y,
-                LANE + LANE_GAP,
+                from,
+                to,
+                top.into(),
+                (LANE + LANE_GAP).into(),
+                cut.at_ns as i64,
+                cut.ns as i64,
             ]);
             let mut by_lane =
                 HashMap::<_, _>::from_iter(grouped(&timeline.spans, |span| &span.lane));
@@ -187,9 +192,10 @@ impl Sheet<'_> {
                     &colour,
                 );
             }
+            cut.mark(canvas, &scale, top);
             canvas.y += 8;
         }
-        canvas.time_axis(&scale);
+        cut.axis(canvas, &scale);
         places
     }
 }
@@ -219,6 +225,10 @@ fn headlines(timelines: &[&Timeline]) -> Vec<String> {
 /// The first turn of a lesson's loop in which the host keeps pace with the kernels, from time 0.
 fn steady_turn(timeline: &Timeline) -> Option<Timeline> {
     let first = timeline.host_spans().next().filter(|span| span.number.is_some())?;
+    // Other threads' work is far longer than a turn.
+    if timeline.lanes.iter().any(|lane| lane.starts_with("worker")) {
+        return None;
+    }
     let calls = Vec::from_iter(timeline.host_spans());
     let turns = Vec::from_iter(calls.chunk_by(|_, next| next.call != first.call));
     let [_, _, before, .., _] = turns[..] else { return None };
@@ -391,11 +401,14 @@ fn lane(
             span.duration_ns() as f64 / scale.end * f64::from(scale.to - scale.from);
         let opacity = if is_crowded {
             (true_width * 50.0).round().clamp(15.0, 100.0) / 100.0
+        } else if is_stall(span) && name != HOST_LANE {
+            stall::PALE
         } else {
             1.0
         };
         let from = scale.at(span.start_ns as f64);
-        let to = (scale.at(span.end_ns as f64) - 1).max(from + 2);
+        let to = (scale.at(span.end_ns as f64) - 1)
+            .max(from + if span.number.is_some() && name != HOST_LANE { 4 } else { 2 });
         // Waits are thin: nothing is being done, and shape should say so as well as colour.
         let inset = if span.role == Role::Waiting && name == HOST_LANE { 4 } else { 0 };
         canvas.rectangle(
