@@ -23,8 +23,8 @@ def prefetched(loader: Iterable[Any]) -> Iterator[Any]:
     for host in loader:
         with torch.cuda.stream(side):
             batch = each_tensor(host, lambda one: one.cuda(non_blocking=True))
-        yield from ready  # The step before runs beside this upload.
-        # Later kernels wait for the upload, and its memory waits for them.
+        yield from ready  # Your model runs on the last batch meanwhile.
+        # Later kernels wait for the upload, and only after them is its memory reused.
         main.wait_stream(side)
         each_tensor(batch, lambda one: one.record_stream(main))
         ready = [batch]

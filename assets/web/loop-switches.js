@@ -11,7 +11,7 @@
 (() => {
   const { html } = Dom;
   const SWITCHES = ["Pinned memory", "non_blocking", "Side stream", "Add the waits"];
-  const LANES = { host: "Host", main: "GPU, main stream", side: "GPU, side stream" };
+  const LANES = { host: "CPU (host)", main: "GPU, main stream", side: "GPU, side stream" };
   const KEY = { host: "filling a batch", pageable: "pageable copy", pinned: "pinned copy", kernel: "kernel", waiting: "waiting" };
 
   /** What there is to see, and the page and title of the chapter that explains it.
