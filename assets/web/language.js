@@ -3,13 +3,15 @@
 
 (() => {
   const KEY = "inflight-language";
-  const NAMES = { rust: "Rust", pytorch: "PyTorch" };
+  const NAMES = { pytorch: "PyTorch", rust: "Rust" };
+  // A served book, whose Run buttons are for the Rust examples, names its own.
+  const USUAL = document.querySelector("meta[name=inflight-language]")?.getAttribute("content") ?? "pytorch";
   /** @type {HTMLInputElement[]} */
   const inputs = [];
 
   /** @param {string | null | undefined} chosen */
   function show(chosen) {
-    const language = chosen === "pytorch" ? chosen : "rust";
+    const language = chosen && Object.hasOwn(NAMES, chosen) ? chosen : USUAL;
     document.documentElement.dataset.language = language;
     for (const part of document.querySelectorAll(".linked")) part.classList.remove("linked");
     for (const input of inputs) input.checked = input.value === language;

@@ -15,17 +15,19 @@
   const KEY = { host: "filling a batch", pageable: "pageable copy", pinned: "pinned copy", kernel: "kernel", waiting: "waiting" };
 
   /** What there is to see, and the page and title of the chapter that explains it.
-   * @param {boolean[]} switches */
-  function lesson([pinned, nonBlocking, side, waits]) {
+   * @param {boolean[]} switches @param {LoopState} state */
+  function lesson([pinned, nonBlocking, side, waits], { spans, ns }) {
+    const filling = spans.reduce((sum, [, role, , start, end]) => sum + (role === "host" ? end - start : 0), 0);
     const streams = ["cross-stream.html", "Races between streams"];
     if (!waits && pinned && nonBlocking) return ["The host refills the batch while its upload is still queued.", "source-overwritten.html", "Writing too soon"];
     if (!waits && side) return ["Nothing makes the two streams take turns with the batch.", ...streams];
+    if (pinned && filling > 0.6 * ns) return ["One core now sets the pace, by how fast it fills a batch.", "prefetch.html#when-overlap-gains-nothing", "Keeping the GPU fed"];
     if (side && pinned) return ["Each upload now hides behind the kernel before it.", ...streams];
-    if (side) return ["Each kernel hides behind the next upload, but those are still slow.", "overlap.html", "Streams and overlap"];
+    if (side) return ["Kernels can run beside uploads, but pageable uploads still hold the host.", "overlap.html", "Streams and overlap"];
     if (pinned && nonBlocking) return ["The host now waits only before a refill. Uploads and kernels still take turns.", "non-blocking.html", "Waiting once"];
     if (pinned) return ["The uploads are shorter, but they still take turns with the kernels.", "pinning.html", "Pinned or pageable?"];
     if (nonBlocking) return ["From pageable memory, a large upload holds the host all the same.", "what-blocks.html", "What blocks"];
-    return ["No kernel runs during an upload.", "pinning.html", "Pinned or pageable?"];
+    return ["The uploads are slow, and no kernel runs during one.", "pinning.html", "Pinned or pageable?"];
   }
 
   /** @param {LoopState} state */
@@ -46,9 +48,10 @@
       const rows = Object.entries(LANES).flatMap(([lane, name]) => [html("span", {}, name), this.lanes[lane]]);
       const picture = html("div", { class: "lanes", role: "img" }, ...rows);
       const show = () => {
-        const { machine, states } = languages[document.documentElement.dataset.language ?? "rust"];
+        const { machine, states } = languages[document.documentElement.dataset.language ?? "pytorch"];
         const on = boxes.map(({ input }) => input.checked);
-        const [state, [said, href, title]] = [states[on.map(Number).join("")], lesson(on)];
+        const state = states[on.map(Number).join("")];
+        const [said, href, title] = lesson(on, state);
         const verdict = state.race ? "race" : "safe";
         this.draw(state, Math.max(...Object.values(states).map(({ ns }) => ns)));
         this.dataset.verdict = verdict;
@@ -62,11 +65,11 @@
       for (const { input } of boxes) input.setAttribute("role", "switch");
       const key = Object.entries(KEY).map(([role, name]) => html("span", { "data-role": role }, name));
       this.replaceChildren(
-        html("div", { class: "toggles" }, ...boxes.map(({ label }) => label)),
+        html("div", { class: "knobs" }, ...boxes.map(({ label }) => label)),
         picture,
         outcome,
         html("pre", { class: "loop", tabindex: 0 }, code),
-        html("p", { class: "key" }, ...key, source),
+        html("p", { class: "swatches" }, ...key, source),
       );
       new MutationObserver(show).observe(document.documentElement, { attributeFilter: ["data-language"] });
       show();

@@ -56,7 +56,7 @@ test("no class of ours is one that mdBook styles for another purpose", async () 
   const used = await page.$$eval(":is(figure, .play, .predict, .verdicts, .scorecard, .advice) [class]:not(code)", (all) => all.flatMap(({ classList }) => [...classList]));
   const ours = new Set([...used, ...styled(join(root, "assets/web")), ...styled(join(root, "crates/report/src/render"))]);
   const shared = new Set(styled(join(book, "css")).filter((name) => ours.has(name)));
-  const restyledOnPurpose = ["ayu", "buttons", "coal", "content", "hljs", "js", "navy", "rust", "table-wrapper"];
+  const restyledOnPurpose = ["active", "ayu", "buttons", "chapter", "coal", "content", "js", "menu-title", "navy", "part-title", "sidebar", "table-wrapper"];
   assert.deepEqual([...shared].sort(), restyledOnPurpose);
 });
 
@@ -76,7 +76,7 @@ test("what we add is accessible, and figure text has contrast, in every theme", 
   await open(page, fileUrl("pinning.html"));
   for (const theme of ["light", "rust", "coal", "navy", "ayu"]) {
     await page.evaluate((name) => localStorage.setItem("mdbook-theme", name), theme);
-    for (const name of ["copy-sizes", "early-read", "recommendations", "exercises", "differences"]) {
+    for (const name of ["introduction", "copy-sizes", "early-read", "recommendations", "exercises", "differences"]) {
       await open(page, fileUrl(`${name}.html`));
       assert.ok(await page.locator(`html.${theme}`).count());
       assert.deepEqual(await accessibilityProblems(page), [], theme);

@@ -20,7 +20,7 @@ test("no prediction's answer is in sight before the choice, and both answers get
     for (const question of await page.locator(".predict").all()) {
       const inSight = () => question.evaluate((element) => {
         const rest = [];
-        for (let next = element.nextElementSibling; next && next.tagName !== "H2"; next = next.nextElementSibling) rest.push(next.matches(".run") ? next.querySelector("details") : next);
+        for (let next = element.nextElementSibling; next && next.tagName !== "H2"; next = next.nextElementSibling) rest.push(next.matches(".run") ? next.querySelector("details, .printed") : next);
         return rest.filter((one) => one.checkVisibility()).length;
       });
       assert.equal(await inSight(), 0, name);
@@ -80,7 +80,7 @@ test("every mark leads to evidence in words, with the verdict that the mark show
     return isBare || row.querySelector(".verdict").classList[1] !== mark.classList[1] ? [mark.hash] : [];
   }));
   assert.deepEqual(problems, []);
-  assert.deepEqual((await page.locator(".scorecard th:first-child").allTextContents()).filter((title) => /^[a-z_]+$/.test(title)), []);
+  assert.deepEqual((await page.locator(".scorecard :is(summary, a)").allTextContents()).filter((title) => /^[a-z_]+ \d|_\d+x?\d*[KMG]i?B/.test(title)), []);
   assert.equal(await page.locator("a[href*='cuda-c-programming-guide']").count(), 0);
 });
 
@@ -98,13 +98,13 @@ test("a keyboard can skip to the text, open the contents, and scroll a listing",
   await page.waitForURL(/what-blocks/);
 });
 
-test("on paper a dark theme has dark ink, and answers and output are open", async () => {
+test("on paper a dark theme has dark ink, and answers are open, and raw output is left out", async () => {
   const page = await opened("overlap.html", { colorScheme: "dark" });
   await page.emulateMedia({ media: "print" });
   const ink = (selector, property) => page.locator(selector).first().evaluate((one, name) => getComputedStyle(one)[name], property);
-  assert.deepEqual([await ink(".chart text", "fill"), await ink("main p", "color"), await ink(".hljs-keyword", "color")], ["rgb(27, 31, 35)", "rgb(0, 0, 0)", "rgb(0, 0, 0)"]);
+  assert.deepEqual([await ink(".chart text", "fill"), await ink("main p", "color"), await ink(".hljs-keyword", "color")], ["rgb(27, 31, 35)", "rgb(27, 31, 35)", "rgb(84, 51, 168)"]);
   const isPrinted = (selector) => page.locator(selector).first().evaluate((one) => one.checkVisibility());
-  assert.deepEqual([await isPrinted(".answer p"), await isPrinted(".chart"), await isPrinted(".run samp"), await isPrinted(".lesson details code")], [true, true, true, false]);
+  assert.deepEqual([await isPrinted(".answer p"), await isPrinted(".chart"), await isPrinted(".run samp"), await isPrinted(".lesson details code")], [true, true, false, false]);
   assert.deepEqual([await isPrinted(".predict .correct"), await isPrinted(".predict .wrong")], [true, false]);
   await page.setViewportSize({ width: 680, height: 900 });
   await page.goto(fileUrl("phrases.html"));

@@ -36,6 +36,13 @@ test("it works from a sub-path, and search finds what people type", async (t) =>
     const section = file && readFileSync(join(book, file), "utf8").split("<h2 ").find((part) => part.startsWith(`id="${id}"`));
     if (!file || (report && !section.includes(`${report}"`))) errors.push(`${words}: ${top}`);
   }
+  for (const [words, first, answer] of [["record_stream", "cross-stream.html#too-soon"], ["when to pin", "pinning.html#so-when"], ["DataLoader workers", "prefetch.html#in-pytorch"], ["fresh pinned buffer", "", /adds an allocation|as long as the pageable/]]) {
+    await page.locator("#mdbook-searchbar").fill(words);
+    await page.locator("#mdbook-searchbar").press("End");
+    await page.locator("#mdbook-searchresults-header", { hasText: words }).waitFor();
+    assert.ok((await page.locator("#mdbook-searchresults a").first().getAttribute("href")).replace(/\?[^#]*/, "").includes(first), words);
+    assert.doesNotMatch(await page.locator("#mdbook-searchresults").innerText(), answer ?? /Predict\./);
+  }
   errors.push(...(await page.evaluate(() => Object.keys(SearchTerms).filter((place) => !window.search.doc_urls.includes(place)))));
   assert.deepEqual(errors, []);
 });

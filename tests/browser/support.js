@@ -46,8 +46,13 @@ export async function open(page, url) {
 
 /** Collects console errors, and refuses every request that would leave this machine. The Rust
  * playground is a stub that sends back the code that it is given. */
-export async function watchedPage(browser, options) {
+export async function watchedPage(browser, { language = "rust", ...options } = {}) {
   const page = await browser.newPage(options);
+  // As a served book names it, for a reader who has not chosen. With `null`, the page keeps its own.
+  if (language) await page.addInitScript((content) => {
+    const meta = Object.assign(document.createElement("meta"), { name: "inflight-language", content });
+    new MutationObserver((_, observer) => document.head && (document.head.append(meta), observer.disconnect())).observe(document, { childList: true, subtree: true });
+  }, language);
   const errors = [];
   page.on("pageerror", (error) => errors.push(error.message));
   page.on("console", (message) => message.type() === "error" && errors.push(message.text()));
@@ -75,7 +80,7 @@ export async function accessibilityProblems(page) {
         figure.appendChild(Object.assign(document.createElement("span"), { textContent: "text " })).style.color = colour;
       }
     }
-    const include = ["figure", ".predict", ".verdicts", ".run", ".claim", ".file", ".play", "timeline-steps", ".scorecard", ".advice", ".exercise", ".notice", ".lesson", ".answer", ".printed"];
+    const include = ["loop-switches", "figure", ".predict", ".verdicts", ".run", ".claim", ".file", ".play", "timeline-steps", ".scorecard", ".advice", ".exercise", ".notice", ".lesson", ".answer", ".printed"];
     const { violations } = await window.axe.run({ include, exclude: ["code", ".verdicts a"] });
     const serious = violations.filter(({ impact }) => ["serious", "critical"].includes(impact));
     return serious.map(({ id, nodes }) => `${location.pathname.split("/").at(-1)}: ${id}: ${nodes[0].html.slice(0, 200)} ${nodes[0].any[0]?.message}`);

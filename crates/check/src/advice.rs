@@ -123,11 +123,7 @@ pub fn facts(race: &log::Race, [first, second]: [&Side; 2], loaded: Loaded) -> F
     let has_rust_frames =
         first.stack.iter().chain(&second.stack).any(|place| place.is_rust());
     let framework = Framework::of(loaded, has_operators, has_rust_frames);
-    Facts {
-        kind,
-        framework: framework.id().into(),
-        waited_too_early: race.waited_too_early,
-    }
+    Facts { kind, framework: framework.id(), waited_too_early: race.waited_too_early }
 }
 
 pub fn of(facts: &Facts, [first, second]: [&Side; 2]) -> Advice {

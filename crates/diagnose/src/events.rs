@@ -297,8 +297,10 @@ impl Collector {
         self.put_in_order();
         if !self.trace.marks_steps() {
             let Steps { all, start_up_us, after_us } = steps::find(&self.trace);
-            self.trace.left_out = (!all.is_empty()).then_some([start_up_us, after_us]);
-            self.mark(all);
+            if steps::are_whole(&self.trace, &all) {
+                self.trace.left_out = Some([start_up_us, after_us]);
+                self.mark(all);
+            }
         }
         let mut trace = self.trace;
         add_loading(

@@ -325,7 +325,7 @@ fn lacks(trace: &Trace) -> Option<&'static str> {
              cannot be seen. Record it with ProfilerActivity.CPU too.",
         ),
         (false, true) => Some(
-            "The trace marks no steps, and nothing in it repeats often enough to be one, so all of it counts as \
+            "The trace marks no steps, and none could be found, so all of it counts as \
              one. To mark them, give the profiler a schedule, and call profiler.step().",
         ),
     }

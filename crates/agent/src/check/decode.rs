@@ -353,13 +353,8 @@ fn an_unknown_wait_or_copy_is_counted_and_a_question_is_not() {
         ["cuWaitExternalSemaphoresAsync", "cuMemcpyHtoD", "cuStreamSynchronize_v9"]
     {
         // SAFETY: that decoder reads nothing.
-        assert!(
-            matches!(
-                unsafe { decoder(name).unwrap()(std::ptr::null()) },
-                Some(Call::Unmodelled)
-            ),
-            "{name}"
-        );
+        let call = unsafe { decoder(name).unwrap()(std::ptr::null()) };
+        assert!(matches!(call, Some(Call::Unmodelled)), "{name}");
     }
     for name in [
         "cuCtxGetCurrent",

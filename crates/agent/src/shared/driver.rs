@@ -107,8 +107,8 @@ pub fn memory_type(address: usize) -> MemoryType {
 /// Pins the agent's own pages, for every context.
 pub fn register(start: usize, bytes: usize) -> bool {
     driver().register.is_some_and(|register| {
-        // SAFETY: pinning changes no byte.
         matches!(
+            // SAFETY: pinning changes no byte.
             unsafe { register(start, bytes, cuda::CU_MEMHOSTREGISTER_PORTABLE) },
             0 | cuda::CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED
         )

@@ -125,8 +125,8 @@ pub unsafe fn text(text: *const c_char) -> String {
 pub unsafe fn strings(
     list: *const *const c_char,
 ) -> impl Iterator<Item = *const c_char> + Clone {
-    // SAFETY: the caller's promise. Nothing past the null is read.
     (0..).map_while(move |at| {
+        // SAFETY: the caller's promise. Nothing past the null is read.
         (!list.is_null()).then(|| unsafe { *list.add(at) }).filter(|one| !one.is_null())
     })
 }

@@ -4,8 +4,8 @@ mod cycle;
 pub mod start_up;
 
 use crate::shares::longest;
-use crate::trace::{Interval, Kind, Trace};
-use std::collections::HashMap;
+use crate::trace::{Activity, Interval, Kind, Trace, Work};
+use std::collections::{HashMap, HashSet};
 
 /// A step begins just before its first call, so that no rounding puts that in the step before.
 const LEAD: f64 = 0.01;
@@ -40,6 +40,32 @@ pub fn find(trace: &Trace) -> Steps {
     let [start_up_us, after_us] =
         [first.start - trace.start, end - last.end].map(left_out);
     Steps { all, start_up_us, after_us }
+}
+
+/// A profiler may have been given one step, whose layers repeat too. Those lack its copies, its
+/// loading or much of its work, and to judge them alone would clear a slow loop.
+pub fn are_whole(trace: &Trace, steps: &[Interval]) -> bool {
+    let Some((first, last)) = steps.first().zip(steps.last()) else { return false };
+    let is_within = |time: f64| (first.start..last.end).contains(&time);
+    let called: HashMap<_, _> =
+        trace.calls.iter().map(|call| (call.correlation, call.time.start)).collect();
+    let own = Vec::from_iter(trace.work.iter().filter(|work| {
+        called.get(&work.correlation).is_some_and(|&time| is_within(time))
+    }));
+    let copies = |all: &mut dyn Iterator<Item = &Work>| {
+        HashSet::<_>::from_iter(
+            all.filter(|work| work.crosses_the_link()).map(|work| work.kind),
+        )
+    };
+    let mut loads = trace
+        .scopes
+        .iter()
+        .filter(|scope| scope.activity == Activity::Loading)
+        .peekable();
+    // The first step and the last are never among them.
+    2 * own.len() * (steps.len() + 2) > trace.work.len() * steps.len()
+        && copies(&mut own.into_iter()) == copies(&mut trace.work.iter())
+        && (loads.peek().is_none() || loads.any(|scope| is_within(scope.time.start)))
 }
 
 /// Each call that queued work or waited, with its time and a number that is the same for calls alike.

@@ -3,6 +3,9 @@
 use super::results::{count, figure, outputs, reports, score};
 use inflight_report::recording::{FigureKind, Recording};
 
+/// Whether a log reports a race.
+type FoundOne = fn(&str) -> bool;
+
 pub fn derive(raw: &Recording, shown: &mut Recording) -> Result<(), String> {
     let found =
         Vec::from_iter(reports(raw, "racy")?.into_iter().map(|(name, report)| {
@@ -28,7 +31,7 @@ pub fn derive(raw: &Recording, shown: &mut Recording) -> Result<(), String> {
         ),
         count("races/in_pytorch", "Of the programs, in PyTorch", in_pytorch),
     ]);
-    let peers: [(_, _, fn(&str) -> bool); 2] = [
+    let peers: [(_, _, FoundOne); 2] = [
         ("torch_sanitizer", "Found by TORCH_CUDA_SANITIZER", |log| {
             log.contains("CSAN detected a possible data race")
         }),

@@ -24,7 +24,7 @@ impl Page<'_> {
     }
 
     fn python_file(&mut self, name: &str) -> Result<String> {
-        let text = self.read(format!("examples/{name}/lesson.py"))?;
+        let text = self.code(&format!("examples/{name}/lesson.py"), None)?.0;
         let link = self.download(format!("lessons/{name}.py"), text);
         Ok(format!("<a href=\"{link}\" download>{}</a>", escape(&format!("{name}.py"))))
     }

@@ -99,6 +99,11 @@ impl Site {
         ending.extend(
             SCRIPTS.map(|(path, _)| format!("<script src=\"{path}\"></script>")),
         );
+        // The Run buttons are beside the Rust examples.
+        let page = page.replace(
+            "</head>",
+            "<meta name=\"inflight-language\" content=\"rust\"></head>",
+        );
         Ok(Some(page.replace("</body>", &(ending + "</body>")).into()))
     }
 

@@ -147,6 +147,10 @@ impl Torch {
         unsafe {
             let tensor = (value.tag == TENSOR_TAG)
                 .then(|| &*value.payload.cast::<TensorImpl>())?;
+            #[expect(
+                clippy::unnecessary_lazy_evaluations,
+                reason = "another type has no storage there"
+            )]
             let storage =
                 (tensor.vtable == self.vtable).then(|| tensor.first.as_ref())??;
             let data = Some(storage.first).filter(|&data| data != 0)?;
