@@ -5,7 +5,7 @@ pub mod start_up;
 
 use crate::shares::longest;
 use crate::trace::{Activity, Interval, Kind, Trace, Work};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 /// A step begins just before its first call, so that no rounding puts that in the step before.
 const LEAD: f64 = 0.01;
@@ -42,30 +42,32 @@ pub fn find(trace: &Trace) -> Steps {
     Steps { all, start_up_us, after_us }
 }
 
-/// A profiler may have been given one step, whose layers repeat too. Those lack its copies, its
-/// loading or much of its work, and to judge them alone would clear a slow loop.
+/// A profiler may have been given one step, whose layers repeat too. To judge those alone would clear a
+/// slow loop. So repeats that move no data count only if nothing else does, and they are most of the work.
 pub fn are_whole(trace: &Trace, steps: &[Interval]) -> bool {
     let Some((first, last)) = steps.first().zip(steps.last()) else { return false };
     let is_within = |time: f64| (first.start..last.end).contains(&time);
-    let called: HashMap<_, _> =
-        trace.calls.iter().map(|call| (call.correlation, call.time.start)).collect();
-    let own = Vec::from_iter(trace.work.iter().filter(|work| {
-        called.get(&work.correlation).is_some_and(|&time| is_within(time))
-    }));
-    let copies = |all: &mut dyn Iterator<Item = &Work>| {
-        HashSet::<_>::from_iter(
-            all.filter(|work| work.crosses_the_link()).map(|work| work.kind),
-        )
-    };
-    let mut loads = trace
+    let loads = trace
         .scopes
         .iter()
         .filter(|scope| scope.activity == Activity::Loading)
-        .peekable();
+        .map(|scope| scope.time.start);
+    let called: HashMap<_, _> =
+        trace.calls.iter().map(|call| (call.correlation, call.time.start)).collect();
+    let queued =
+        |work: &Work| called.get(&work.correlation).copied().unwrap_or(work.time.start);
+    let moves = Vec::from_iter(
+        trace
+            .work
+            .iter()
+            .filter(|work| work.crosses_the_link())
+            .map(queued)
+            .chain(loads),
+    );
+    let own = trace.work.iter().filter(|work| is_within(queued(work))).count();
     // The first step and the last are never among them.
-    2 * own.len() * (steps.len() + 2) > trace.work.len() * steps.len()
-        && copies(&mut own.into_iter()) == copies(&mut trace.work.iter())
-        && (loads.peek().is_none() || loads.any(|scope| is_within(scope.time.start)))
+    let is_most = 2 * own * (steps.len() + 2) > trace.work.len() * steps.len();
+    moves.iter().any(|&time| is_within(time)) || moves.is_empty() && is_most
 }
 
 /// Each call that queued work or waited, with its time and a number that is the same for calls alike.

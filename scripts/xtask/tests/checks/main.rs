@@ -160,3 +160,39 @@ fn the_real_book_passes_every_check() {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     assert!(folder.path().join("index.html").is_file());
 }
+
+#[test]
+fn each_recorded_claim_of_an_example_has_words_that_fit_it() {
+    use inflight_report::recording::{Recording, Verdict};
+    use inflight_report::render::words::Words;
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    for name in fingerprint::examples(&root).unwrap() {
+        let recording =
+            Recording::read(&root.join(format!("assets/recordings/{name}.json")));
+        let is_current = |one: &Recording| {
+            one.fingerprint == fingerprint::of_example(&root, &name).unwrap().0
+        };
+        let Some(mut recording) = recording.ok().filter(is_current) else { continue };
+        let words = Words::parse(
+            &fs::read_to_string(root.join(format!("examples/{name}/claims.toml")))
+                .unwrap(),
+        )
+        .unwrap();
+        words.apply(&mut recording, true);
+        for claim in
+            recording.claims.iter().filter(|claim| claim.verdict != Verdict::Skipped)
+        {
+            let wording = words
+                .claims
+                .iter()
+                .find(|one| one.id == claim.id)
+                .unwrap_or_else(|| panic!("{name}: {} has no words", claim.id));
+            assert_eq!(
+                (wording.found.is_some(), &wording.figure),
+                (claim.sentence.is_some(), &claim.figure),
+                "{name}: {}",
+                claim.id
+            );
+        }
+    }
+}

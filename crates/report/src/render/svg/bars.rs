@@ -9,6 +9,7 @@ use crate::render::units;
 const THICKNESS: i32 = 16;
 /// Of each bar in a group that compares machines.
 const PAIRED_THICKNESS: i32 = 10;
+const PALE: f64 = 0.3;
 
 /// Where a bar goes.
 #[derive(Clone, Copy)]
@@ -20,6 +21,9 @@ struct Track {
 pub(super) fn times(canvas: &mut Canvas, parts: &[Part<&Series>]) {
     let all = || parts.iter().flat_map(|part| &part.items);
     let scale = Scale::covering(all().map(|s| s.spread().1), 0, canvas.width - 2);
+    // Behind a stall all the work ends together, and only the time in the call is the point.
+    let is_about_calls = all().any(|one| one.returned().is_some())
+        && all().all(|one| one.median() > scale.end / 2.0);
     for row in rows(parts, |series| &series.name) {
         for (index, &(tag, series)) in row.iter().enumerate() {
             let (median, ink) = (series.median(), Ink::Of(series.role));
@@ -27,19 +31,30 @@ pub(super) fn times(canvas: &mut Canvas, parts: &[Part<&Series>]) {
                 series.returned().map_or(median, |returned| returned.min(median));
             let mut value = units::time(median);
             if returned < median / 2.0 {
-                value = format!("returns in {}", units::time(returned));
+                value = match is_about_calls {
+                    true => format!("returns in {}", units::time(returned)),
+                    false => format!("{} of {value}", units::time(returned)),
+                };
             }
             // On a phone the label needs the room.
-            if let Some(rate) = series.bandwidth().filter(|&rate| {
-                rate > 0.0 && canvas.width > 500 && returned >= median / 2.0
-            }) {
+            if let Some(rate) = series
+                .bandwidth()
+                .filter(|&rate| rate > 0.0 && canvas.width > 500 && !is_about_calls)
+            {
                 value += &format!(" · {}", units::bandwidth(rate));
             }
             let labels = [&*row[0].1.label, &series.label];
             let track = track(canvas, labels, (index, tag), &value);
             bar(canvas, &scale, track, returned, ink);
             let middle = track.top.midpoint(track.bottom);
-            if returned < median {
+            if returned < median && !is_about_calls {
+                canvas.rectangle(
+                    (scale.at(returned), track.top),
+                    (scale.at(median), track.bottom),
+                    ink,
+                    PALE,
+                );
+            } else if returned < median {
                 canvas.dashes(
                     &[(scale.at(returned), middle), (scale.at(median), middle)],
                     2,
@@ -58,7 +73,9 @@ pub(super) fn times(canvas: &mut Canvas, parts: &[Part<&Series>]) {
     canvas.y += if parts.len() > 1 { 6 } else { 0 };
     canvas.time_axis(&scale);
     let mut key = String::from("Bar: median. Whisker: 10th to 90th percentile.");
-    if all().any(|series| series.returned().is_some()) {
+    if !is_about_calls && all().any(|series| series.returned().is_some()) {
+        key += " Solid, and the first of two times: until the calls returned. Pale: until the work was done.";
+    } else if is_about_calls {
         key = "Bar: the time for which the host was held. Dots: until the work was done, with its 10th to 90th percentile.".into();
     }
     canvas.note(&key);
