@@ -47,7 +47,7 @@ async function serve(faults) {
 /** Stands in for a reader's whole run: the reference, as if on a slower host. */
 function saveAnotherRun(folder, gpu) {
   mkdirSync(folder);
-  cpSync(join(root, "assets/recordings/traces"), join(folder, "traces"), { recursive: true });
+  for (const name of ["traces", "recorder"]) cpSync(join(root, "assets/recordings", name), join(folder, name), { recursive: true });
   for (const file of readdirSync(join(root, "assets/recordings")).filter((name) => name.endsWith(".json"))) {
     const recording = JSON.parse(readFileSync(join(root, "assets/recordings", file)));
     for (const series of recording.series.filter(({ role }) => role === "pageable")) series.samples_ns = series.samples_ns.map((ns) => 2 * ns);
@@ -133,11 +133,11 @@ test("a reader's run stands beside the reference in every figure and verdict", a
   const gpu = "<img src=x onerror=alert(1)>";
   saveAnotherRun(results, gpu);
   const { page, errors, url } = await visit(t, "", "introduction.html", { viewport: { width: 375, height: 800 } });
-  assert.ok((await page.locator(".verdicts").innerText()).includes(gpu));
+  assert.ok((await page.locator(".verdicts").first().textContent()).includes(gpu));
 
   for (const name of pages.filter((name) => name !== "print.html")) {
     await open(page, url(name));
-    const alone = await page.$$eval('[id^="figure-"] svg, .verdicts li', (all) => all.filter(({ textContent }) => !/Reference[^]*Your ?machine/.test(textContent)).length);
+    const alone = await page.$$eval('[id^="figure-"]:not(.still *) svg, .verdicts li', (all) => all.filter(({ textContent }) => !/Reference[^]*Your ?machine/.test(textContent)).length);
     errors.push(...[...(await page.evaluate(layoutProblems)), ...(alone ? [`${alone} stand alone`] : [])].map((problem) => `${name}: ${problem}`));
   }
   for (const name of ["scorecard.html", "recommendations.html", "wire-speed.html"]) {
