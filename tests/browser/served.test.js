@@ -47,11 +47,13 @@ async function serve(faults) {
 /** Stands in for a reader's whole run: the reference, as if on a slower host. */
 function saveAnotherRun(folder, gpu) {
   mkdirSync(folder);
+  // The reference comes from several hosts, and a reader has one.
+  const { machine } = JSON.parse(readFileSync(join(root, "assets/recordings/machine.json")));
   for (const name of ["traces", "recorder"]) cpSync(join(root, "assets/recordings", name), join(folder, name), { recursive: true });
   for (const file of readdirSync(join(root, "assets/recordings")).filter((name) => name.endsWith(".json"))) {
     const recording = JSON.parse(readFileSync(join(root, "assets/recordings", file)));
     for (const series of recording.series.filter(({ role }) => role === "pageable")) series.samples_ns = series.samples_ns.map((ns) => 2 * ns);
-    writeFileSync(join(folder, file), JSON.stringify({ ...recording, date: "2030-01-01T00:00:00Z", machine: { ...recording.machine, gpu } }));
+    writeFileSync(join(folder, file), JSON.stringify({ ...recording, date: "2030-01-01T00:00:00Z", machine: { ...machine, gpu } }));
   }
 }
 
