@@ -6,6 +6,7 @@ use std::{env, fs, io, path::Path};
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=src");
+    println!("cargo::rerun-if-changed=kernels");
     let variable = |name| env::var(name).expect("cargo sets it");
     let (out, target) = (variable("OUT_DIR"), variable("TARGET"));
     if target != "x86_64-unknown-linux-gnu" {

@@ -5,7 +5,7 @@ use inflight_attach::Ending;
 use inflight_harness::cli::console::warn;
 use inflight_report::render::printable;
 use std::ffi::OsString;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -24,15 +24,18 @@ pub struct CuptiOption {
 
 impl CuptiOption {
     pub fn path(&self) -> Result<Option<PathBuf>, String> {
-        let Some(given) = &self.cupti else { return Ok(None) };
-        let found = given.canonicalize().map_err(|error| error.to_string());
-        let found = found.and_then(|path| {
-            path.is_file().then_some(Some(path)).ok_or("it is not a file".into())
-        });
-        found.map_err(|cause| {
-            format!("cannot use {} as CUPTI: {cause}", given.display())
-        })
+        library(self.cupti.as_deref(), "CUPTI")
     }
+}
+
+/// The whole path of a library that an option names.
+pub fn library(given: Option<&Path>, name: &str) -> Result<Option<PathBuf>, String> {
+    let Some(given) = given else { return Ok(None) };
+    let found = given.canonicalize().map_err(|error| error.to_string());
+    let found = found.and_then(|path| {
+        path.is_file().then_some(Some(path)).ok_or("it is not a file".into())
+    });
+    found.map_err(|cause| format!("cannot use {} as {name}: {cause}", given.display()))
 }
 
 /// There is at least one word.
@@ -57,4 +60,19 @@ pub fn cannot_run(command: &Command, error: &io::Error) -> Ending {
         command.get_program().display()
     )));
     Ending::Status(if error.kind() == ErrorKind::NotFound { 127 } else { 126 })
+}
+
+/// Returns what puts standard input back to where it is now, for a second run. That works only for a file.
+pub fn rewind_input() -> impl FnOnce() {
+    #[cfg(unix)]
+    let mut input = std::os::fd::AsFd::as_fd(&io::stdin())
+        .try_clone_to_owned()
+        .ok()
+        .map(std::fs::File::from);
+    #[cfg(not(unix))]
+    let mut input: Option<std::fs::File> = None;
+    let start = input.as_mut().and_then(|file| file.stream_position().ok());
+    move || {
+        _ = input.zip(start).map(|(mut file, start)| file.seek(SeekFrom::Start(start)))
+    }
 }

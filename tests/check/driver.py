@@ -66,7 +66,6 @@ def down(host, source, on, size=BYTES):
 
 @functools.cache
 def kernel(name, parameters):
-    """Its body is empty, as that of a binary is to the checker."""
     declared = ", ".join(f".param {one}" for one in parameters)
     module = made("cuModuleLoadData", f".entry {name}({declared}) {{}}".encode())
     return made("cuModuleGetFunction", module, name.encode())
@@ -83,6 +82,25 @@ def launch(name, on, *values, blocks=N // 256):
 
 def cube(x, y, on, count=N, name="cube", passes=1):
     launch(name, on, x, y, count, c_uint(passes))
+
+
+READ, WRITE, ATOMIC, TENSOR_MAP = range(4)
+TOUCHES = (c_size_t * 1000)()
+
+
+def touch(on, given, *touches, name="listed"):
+    """A kernel that is given those values, and touches each start and size in each way."""
+    words = [len(touches), *(word for one in touches for word in one)]
+    TOUCHES[: len(words)] = words
+    launch(name, on, *given, ctypes.addressof(TOUCHES))
+
+
+def captured(on, work):
+    call("cuStreamBeginCapture_v2", on, 0)
+    work()
+    graph = c_size_t()
+    call("cuStreamEndCapture", on, byref(graph))
+    return made("cuGraphInstantiateWithFlags", graph, 0)
 
 
 HostFunction = ctypes.CFUNCTYPE(None, c_void_p)

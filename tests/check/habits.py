@@ -12,19 +12,24 @@ import threading
 import time
 
 from driver import (
+    ATOMIC,
     BYTES,
+    READ,
+    TENSOR_MAP,
+    WRITE,
     N,
     call,
-    cube,
     cuda,
     device,
     down,
+    kernel,
     made,
     pinned,
     record,
     start,
     stream,
     sync,
+    touch,
     up,
 )
 
@@ -95,7 +100,8 @@ def interrupted():
 
 
 def forks():
-    _, host = in_flight()
+    on, host = in_flight()
+    sync(on)
     if os.fork() == 0:
         os._exit(int(host[0] == 1))
     assert os.wait()[1] == 0
@@ -173,22 +179,39 @@ def never_waits():
     on, host, x = stream(), pinned(), device()
     for index in range(5000):
         up(x, ctypes.byref(host, 4 * index), on, 4)
-    cube(ctypes.addressof(host), x, on, N)
 
 
-def ends_before_its_kernels():
-    start()
-    x, y = device(), device()
-    cube(x, y, stream())
-    cube(x, y, stream())
-
-
-def ends_after_its_kernels():
+def two_readers():
     start()
     x = device()
-    cube(x, device(), stream())
-    cube(x, device(), stream())
-    call("cuCtxSynchronize")
+    for _ in range(2):
+        touch(stream(), [x], (x, BYTES, READ))
+    if "dies" in sys.argv:
+        os._exit(0)
+
+
+def through_a_tensor_map():
+    start()
+    x = device()
+    touch(stream(), [x], (x, BYTES, TENSOR_MAP))
+    down(pinned(), x, stream())
+
+
+def meet_at_a_flag():
+    start()
+    flag, data = device(), device()
+    for how in READ, WRITE:
+        kernel(f"listed{how}", (".u64 a",) * 3)
+    for how in READ, WRITE:
+        touch(stream(), [flag, data], (flag, 4, ATOMIC), (data, BYTES, how), name=f"listed{how}")
+
+
+def long_on_one_stream():
+    start()
+    on, x = stream(), device()
+    for _ in range(100):
+        touch(on, [x], (x, BYTES, WRITE))
+    assert cuda.fake_patched_modules() == 0
 
 
 def event_handle_is_reused():
@@ -225,28 +248,24 @@ def start_a_racing_child():
     words = [sys.executable, "-B", __file__, "race"]
     bare = {"LD_LIBRARY_PATH": os.environ["LD_LIBRARY_PATH"]}
     c_words = [word.encode() for word in words]
-    match sys.argv[2]:
-        case "env":
-            subprocess.run(
-                ["env", "-i", f"LD_LIBRARY_PATH={bare['LD_LIBRARY_PATH']}", *words], check=True
-            )
-        case "own_preload":
-            subprocess.run(words, env=bare | {"LD_PRELOAD": "libm.so.6"}, check=True)
-        case "spawn":
-            os.waitpid(os.posix_spawn(words[0], words, bare), 0)
-        case "execle":
-            entries = (ctypes.c_char_p * 2)(f"LD_LIBRARY_PATH={bare['LD_LIBRARY_PATH']}".encode())
-            ctypes.CDLL(None).execle(c_words[0], *c_words, b"and", b"more", None, entries)
-        case "system":
-            os.environ.clear()
-            os.environ.update(bare)
-            os.system(" ".join(words))
-        case "background":
-            os.system(f"(sleep 0.5; {' '.join(words)}) &")
-        case "other_tool":
-            subprocess.run(
-                words, env=os.environ | {"CUDA_INJECTION64_PATH": "other.so"}, check=True
-            )
+    how = sys.argv[2]
+    if how == "env":
+        subprocess.run(["env", "-i", f"LD_LIBRARY_PATH={bare['LD_LIBRARY_PATH']}", *words], check=True)
+    elif how == "own_preload":
+        subprocess.run(words, env=bare | {"LD_PRELOAD": "libm.so.6"}, check=True)
+    elif how == "spawn":
+        os.waitpid(os.posix_spawn(words[0], words, bare), 0)
+    elif how == "execle":
+        entries = (ctypes.c_char_p * 2)(f"LD_LIBRARY_PATH={bare['LD_LIBRARY_PATH']}".encode())
+        ctypes.CDLL(None).execle(c_words[0], *c_words, b"and", b"more", None, entries)
+    elif how == "system":
+        os.environ.clear()
+        os.environ.update(bare)
+        os.system(" ".join(words))
+    elif how == "background":
+        os.system(f"(sleep 0.5; {' '.join(words)}) &")
+    else:
+        subprocess.run(words, env=os.environ | {"CUDA_INJECTION64_PATH": "other.so"}, check=True)
 
 
 def loses_the_preload():
@@ -261,7 +280,9 @@ def leaves_a_process_running():
 
 def only_a_graph_built_by_hand():
     on, _ = in_flight()
-    call("cuGraphLaunch", made("cuGraphInstantiateWithFlags", made("cuGraphCreate", 0), 0), on)
+    graph = made("cuGraphCreate", 0)
+    made("cuGraphAddEmptyNode", graph, 0, 0)
+    call("cuGraphLaunch", made("cuGraphInstantiateWithFlags", graph, 0), on)
     sync(on)
 
 
@@ -289,6 +310,27 @@ def two_uploads():
     up(x, (ctypes.c_float * N)(), on)
     known_upload(x, on)
     down(pinned(BYTES), x, stream())
+
+
+def many_lines():
+    """Each is a race of its own, unless one wait would remove them all."""
+    start()
+    on, x = stream(), device()
+    names = {"up": up, "x": x, "on": on, "sync": sync, "hosts": [pinned(4096) for _ in range(700)]}
+    uploads = [f"up(x, hosts[{at}], on, 4096)" for at in range(700)]
+    writes = [f"hosts[{at}][0] = 1" for at in range(700)]
+    lines = uploads + writes if "together" in sys.argv else map("\n".join, zip(uploads, writes))
+    exec(compile("\n".join(lines), "many.py", "exec"), names)
+
+
+def reads_too_early():
+    start()
+    on, x, host = stream(), device(), pinned()
+    ctypes.memset(host, 1 if "same" in sys.argv else 0, BYTES)
+    call("cuMemsetD8Async", x, 1, BYTES, on)
+    down(host, x, on)
+    print(sys.stdin.read(), host[0] != 0)
+    sync(on)
 
 
 def many_streams():

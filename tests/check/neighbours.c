@@ -115,7 +115,7 @@ int main(int count, char **words) {
   pthread_t thread;
   pthread_create(&thread, 0, download_often, 0);
   for (int round = 0, status; round < 50; round++) {
-    if (fork() == 0) _exit(page[0] == 1);
+    if (fork() == 0) _exit(page[64] == 1);
     if (wait(&status) < 0 || status) return 1;
   }
   return pthread_join(thread, 0);

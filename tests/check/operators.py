@@ -1,10 +1,12 @@
 """As races.py, through PyTorch's real dispatcher. It needs PyTorch, and no GPU.
 
 The fake driver's device memory is host memory, so CPU tensors can lie in it. A few operators are
-given CPU kernels that launch on the fake driver, with arguments that say nothing.
+given CPU kernels that launch on the fake driver, through kernel.c.
 """
 
 import ctypes
+import os
+import subprocess
 import sys
 import warnings
 
@@ -12,11 +14,14 @@ import torch
 from driver import (
     BYTES,
     FIXED,
+    READ,
+    TOUCHES,
     N,
     call,
     device,
     down,
     join,
+    kernel,
     launch,
     made,
     pinned,
@@ -36,28 +41,40 @@ def tensor(address):
 
 
 def empty():
-    return tensor(free.pop() if free else device())
+    address = free.pop() if free else device()
+    report = ctypes.CDLL(None)["_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"]
+    report(ctypes.c_size_t(address), ctypes.c_size_t(BYTES), 0, 0, 1)
+    return tensor(address)
 
 
-def run(result=None):
-    launch("opaque", current[0], 0)
+subprocess.run(["cc", "-shared", "-fPIC", __file__.replace("operators.py", "kernel.c"), "-o", "kernel.so", "-lcuda", "-L" + os.environ["LD_LIBRARY_PATH"].split(":")[0]], check=True)
+native = ctypes.CDLL("./kernel.so")
+values = (ctypes.c_size_t * 2)(0, ctypes.addressof(TOUCHES))
+pointers = (ctypes.c_size_t * 2)(ctypes.addressof(values), ctypes.addressof(values) + 8)
+# A `PyMethodDef` that takes keywords.
+method = (ctypes.c_void_p * 4)(ctypes.cast(b"kernel", ctypes.c_void_p), ctypes.cast(native.kernel, ctypes.c_void_p), 3)
+ctypes.pythonapi.PyCFunction_NewEx.restype = ctypes.py_object
+
+
+def run(result=None, given=0, *reads):
+    values[0], TOUCHES[: 1 + 3 * len(reads)] = given, [len(reads), *(word for one in reads for word in (*one, READ))]
+    plan = kernel("listed", (".u64 a", ".u64 a")), current[0], ctypes.addressof(pointers)
+    (ctypes.c_size_t * 3).in_dll(native, "planned")[:] = plan
     return result
 
 
 warnings.simplefilter("ignore")
 kernels = torch.library.Library("aten", "IMPL")
-for name, kernel in {
-    "fill_.Scalar": lambda self, _: run(self),
+for name, plan in {
+    "fill_.Scalar": lambda self, _: run(self, self.data_ptr()),
     "neg": lambda _: run(empty()),
     "neg.out": lambda _, out: run(out),
-    "index_select": lambda *_: run(empty()),
-    "empty_permuted": lambda *_, **__: empty(),
-    "cumsum": lambda *_, **__: run((torch.empty_permuted([N], [0]), empty())[1]),
+    "index_select": lambda self, *_: run(empty(), self.data_ptr(), (self.data_ptr() + 64, 4)),
     "_foreach_neg_": lambda _: run(),
     "__rshift__.Scalar": lambda *_: run(empty()),
     "split_with_sizes_copy.out": lambda *_, out: run(),
 }.items():
-    kernels.impl(name, kernel, "CPU")
+    kernels.impl(name, ctypes.pythonapi.PyCFunction_NewEx(method, ctypes.py_object(plan), None), "CPU")
 x = empty()
 
 
@@ -120,12 +137,17 @@ def block_reused():
     tensor(device()).neg()  # 2
 
 
-def block_reused_as_scratch():
-    """memory_reused"""
-    x.neg()  # 1
-    free.append(x.data_ptr())
-    switch(FIXED)
-    tensor(device()).cumsum(0)  # 2
+def within_a_hook():
+    """missing_wait"""
+
+    def pack(saved):
+        y = x.neg()  # 1
+        switch(FIXED)
+        y.neg()  # 2
+        return saved
+
+    with torch.autograd.graph.saved_tensors_hooks(pack, lambda saved: saved):
+        torch.ones(3, requires_grad=True).sin()
 
 
 def shifts_only_read():
@@ -147,7 +169,7 @@ def long_capture():
     """missing_wait"""
     call("cuStreamBeginCapture_v2", a, 0)
     for _ in range(5000):
-        run()
+        launch("opaque", a, 0)
     x.fill_(1)
     graph = ctypes.c_size_t()
     call("cuStreamEndCapture", a, ctypes.byref(graph))
@@ -158,7 +180,7 @@ def long_capture():
 def table_of_a_gather():
     """overwritten_in_use"""
     x.index_select(0, torch.tensor([1]))  # 1
-    up(x.data_ptr(), pinned(), b, 64 if FIXED else BYTES)  # 2
+    up(x.data_ptr(), pinned(), b, 64 if FIXED else 65)  # 2
 
 
 def workers_of_a_parallel_operator():
@@ -191,11 +213,19 @@ def odd_tensors_are_passed_over():
 def after_long_on_one_stream():
     """missing_wait"""
     for _ in range(5000):
-        run()
+        launch("opaque", a, 0)
     switch(True)
     x[N // 2 :].fill_(1)  # 1
     current[0] = a
     (x[: N // 2] if FIXED else x).neg()  # 2
+
+
+def just_before_a_second_stream():
+    """missing_wait"""
+    y = empty()
+    for _ in range(5000):
+        x.fill_(1)  # 1
+    down(pinned(), (y if FIXED else x).data_ptr(), b)  # 2
 
 
 globals()[sys.argv[1]]()

@@ -10,7 +10,7 @@ import signal
 import socket
 import sys
 import threading
-from ctypes import addressof, byref, c_size_t, c_uint
+from ctypes import addressof, byref, c_size_t
 
 from driver import (
     BYTES,
@@ -23,7 +23,6 @@ from driver import (
     down,
     host_function,
     join,
-    launch,
     made,
     pinned,
     record,
@@ -33,8 +32,6 @@ from driver import (
     up,
 )
 
-# A library with C++ kernels would have brought it.
-ctypes.CDLL("libstdc++.so.6")
 start()
 a, b, host, x, y = stream(), stream(), pinned(), device(), device()
 libc = ctypes.CDLL(None)
@@ -247,16 +244,6 @@ def second_half_of_a_typed_buffer():
     cube(x, y, b, N // 2 if FIXED else N, name="_Z4cubePKfPfmj")  # 2
 
 
-def chunks_by_offset():
-    """overwritten_in_use"""
-    half = BYTES // 2
-    for index, on in enumerate((a, b)):
-        up(x + index * half, host, on, half)
-        launch("_Z5shiftPfi", on, x, c_uint(index * N // 2), blocks=N // 512)
-        down(pinned(), x + index * half, on, half)  # 1
-    call("cuMemsetD8Async", x + half, 0, half, b if FIXED else a)  # 2
-
-
 def one_kernel_twice_with_no_size():
     """missing_wait"""
     z = device()
@@ -264,17 +251,6 @@ def one_kernel_twice_with_no_size():
     if FIXED:
         join(b, a)
     cube(y, z, b, 32)  # 2
-    call("cuCtxSynchronize")
-
-
-def chunks_by_index():
-    """overwritten_in_use"""
-    half = BYTES // 2
-    for index, on in enumerate((a, b)):
-        up(x + index * half, host, on, half)
-        cube(x, x, on, N // 2, name="_Z4cubePfS_mj", passes=index)
-    cube(y, y, a)  # 1
-    cube(y, y, a if FIXED else b)  # 2
     call("cuCtxSynchronize")
 
 
@@ -293,28 +269,20 @@ def graph_on_two_streams():
 def seed_set_before_a_capture():
     """overwritten_in_use"""
     name = "_ZN2at6native4cubeINS0_11FillFunctorIlEEEE" if FIXED else "cube"
+    y = device(512)
     cube(x, y, a, 1, name=name)  # 1
     call("cuStreamBeginCapture_v2", a, 0)
     call("cuStreamEndCapture", a, byref(c_size_t()))
     up(y, host, b, 8)  # 2
 
 
-def cupy_views():
-    """missing_wait"""
-
-    def array(address, count, stride):
-        return (c_size_t * 4)(address, count, count, stride)
-
-    launch("cupy_fill", a, array(x + 4, N // 2, 8))  # 1
-    read = array(x, N // 2, 8) if FIXED else array(x, N, 4)
-    launch("cupy_sum", b, read, array(y, 1, 4))  # 2
-
-
-def leftover_in_padding():
-    """missing_wait"""
-    launch("packed", b, (c_size_t * 3)(0, y, 0 if not FIXED else 12345))
-    up(x, host, a)  # 1
-    launch("packed", b, (c_size_t * 3)(0, y, x))  # 2
+def unmapped_in_use():
+    """freed_in_flight"""
+    block = (ctypes.c_char * BYTES).from_buffer(mmap.mmap(-1, BYTES))
+    call("cuMemMap", block, BYTES, 0, 1, 0)
+    cube(addressof(block), y, a)  # 1
+    sync_if_fixed()
+    call("cuMemUnmap", block, BYTES)  # 2
 
 
 globals()[sys.argv[1]]()

@@ -3,7 +3,7 @@
 use crate::Ending;
 use inflight_wire::{
     ASAN_OPTION, CUPTI_VARIABLE, ESCAPED, FOLDER_VARIABLE, LIBRARY_FILE, LOADED,
-    UNWRITABLE,
+    PREFIX_VARIABLE, UNWRITABLE,
 };
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -86,6 +86,9 @@ impl Agent {
         command.env(ASAN, options);
         command.envs(cupti.map(|path| (CUPTI_VARIABLE, path)));
 
+        let program = env::current_exe().unwrap_or_default();
+        command
+            .envs(program.ancestors().nth(2).map(|prefix| (PREFIX_VARIABLE, prefix)));
         #[cfg(target_os = "linux")]
         crate::orphans::adopt();
         #[cfg(unix)]
@@ -93,6 +96,10 @@ impl Agent {
             .map(|(signals, child)| Running { child, signals });
         #[cfg(not(unix))]
         command.spawn().map(|child| Running { child })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
     }
 
     /// Whether that process has this library. Its number alone could be another's by now.
@@ -139,9 +146,13 @@ impl Agent {
         Ok(paths.into_iter().map(|path| (id(&path).unwrap_or(0), path)).collect())
     }
 
+    pub fn was_loaded(&self) -> bool {
+        self.folder.path().join(LOADED).exists()
+    }
+
     /// For when so many processes left a file, and none has a copy or a kernel.
     pub fn why_no_work(&self, processes: usize) -> String {
-        match (self.folder.path().join(LOADED).exists(), processes) {
+        match (self.was_loaded(), processes) {
             (false, _) => format!(
                 "The library that follows CUDA could not be loaded into the command. It cannot enter a static or setuid program, \
                  or be loaded from a folder that is mounted noexec: set TMPDIR if {} is.",

@@ -16,6 +16,6 @@ mod words;
 
 pub use ending::Ending;
 pub use launch::{Agent, Running};
-pub use paths::without_home;
-pub use places::{Place, Places, demangled};
+pub use paths::{shown, without_home};
+pub use places::{Place, Places, as_shown, demangled};
 pub use words::Words;

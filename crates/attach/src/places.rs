@@ -8,14 +8,12 @@ use std::collections::HashMap;
 use std::fmt;
 
 /// A file with one of these in its path is not the user's.
-const LIBRARY_PATHS: [&str; 17] = [
+const LIBRARY_PATHS: [&str; 15] = [
     "crates/transfer/src/",
     "/site-packages/",
     "/dist-packages/",
     "/lib/python3",
     "/lib64/python3",
-    "<frozen ",
-    "<eval_with_key>",
     "/torchinductor_",
     "/rustc/",
     "/rustlib/",
@@ -29,10 +27,12 @@ const LIBRARY_PATHS: [&str; 17] = [
 ];
 /// Likewise for native code with no source.
 const LIBRARY_BINARIES: [&str; 3] = ["/lib/", "/lib64/", "/usr/lib"];
-const LIBRARY_FUNCTIONS: [&str; 11] = [
+const LIBRARY_FUNCTIONS: [&str; 13] = [
     "cudarc::",
     "inflight_transfer::",
-    "candle_",
+    "candle_core::",
+    "candle_nn::",
+    "candle_transformers::",
     "core::",
     "alloc::",
     "std::",
@@ -56,7 +56,7 @@ pub struct Place {
     pub is_library: bool,
 }
 
-fn as_shown<S: Serializer>(file: &str, out: S) -> Result<S::Ok, S::Error> {
+pub fn as_shown<S: Serializer>(file: &str, out: S) -> Result<S::Ok, S::Error> {
     out.serialize_str(&paths::shown(file))
 }
 
@@ -77,8 +77,15 @@ impl Place {
         let is_runtime = name
             .strip_prefix("cuda")
             .is_some_and(|rest| rest.starts_with(char::is_uppercase));
-        let is_native = !file.ends_with(".py");
-        let is_library = LIBRARY_PATHS.iter().any(|part| file.contains(part))
+        // A crate of the user's may have any name, and its file's path tells it apart.
+        let is_native = !file.ends_with(".py") && !file.ends_with(".rs");
+        let is_generated = file.starts_with('<')
+            && !["<stdin>", "<ipython-input"]
+                .iter()
+                .any(|start| file.starts_with(start));
+        let is_library = is_generated
+            || name.starts_with("inflight_transfer::")
+            || LIBRARY_PATHS.iter().any(|part| file.contains(part))
             || line.is_none()
                 && LIBRARY_BINARIES.iter().any(|part| file.contains(part))
             || is_native
@@ -123,6 +130,12 @@ impl Places {
                 }
             }
         }
+        // `python -c` names its program as `exec` does any text.
+        places
+            .iter_mut()
+            .rev()
+            .take_while(|place| place.file == "<string>")
+            .for_each(|place| place.is_library = false);
         // nvcc launches a kernel from a function of the kernel's name, at the line that defines it.
         for index in 1..places.len() {
             places[index].is_library |= places[index - 1]
@@ -164,16 +177,81 @@ impl Places {
         }
     }
 
+    /// For code that is in no file, such as a notebook's cell.
+    pub fn add_source(&mut self, file: String, text: &str) {
+        self.sources.insert(file, lines(text));
+    }
+
+    pub fn lines(&mut self, file: &str) -> &[String] {
+        self.sources.entry(file.into()).or_insert_with(|| {
+            lines(&String::from_utf8_lossy(
+                &read_at_most(file.as_ref(), MOST_SOURCE_BYTES).unwrap_or_default(),
+            ))
+        })
+    }
+
     pub fn source(&mut self, place: &Place) -> Option<String> {
-        let index = place.line?.checked_sub(1)? as usize;
-        let lines = self.sources.entry(place.file.clone()).or_insert_with(|| {
-            let bytes = read_at_most(place.file.as_ref(), MOST_SOURCE_BYTES)
-                .unwrap_or_default();
-            String::from_utf8_lossy(&bytes)
-                .lines()
-                .map(|line| line.trim().chars().take(200).collect())
-                .collect()
-        });
-        lines.get(index).cloned()
+        Some(clipped(
+            self.lines(&place.file).get(place.line?.checked_sub(1)? as usize)?.trim(),
+        ))
+    }
+
+    /// The lines within `reach` of it, less the indentation that they share.
+    pub fn excerpt(&mut self, place: &Place, reach: u32) -> Vec<(u32, String)> {
+        let Some(own) = place.line else { return Vec::new() };
+        let near = (1..)
+            .zip(self.lines(&place.file))
+            .skip(own.saturating_sub(reach + 1) as usize);
+        let near = near
+            .take_while(|(number, _)| *number <= own + reach)
+            .filter(|(_, line)| !line.trim().is_empty());
+        let indent = near
+            .clone()
+            .map(|(_, line)| line.chars().take_while(|one| one.is_whitespace()).count())
+            .min();
+        near.map(|(number, line)| {
+            (
+                number,
+                clipped(&String::from_iter(line.chars().skip(indent.unwrap_or(0)))),
+            )
+        })
+        .collect()
+    }
+}
+
+fn lines(text: &str) -> Vec<String> {
+    text.trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .split(['\n', '\r'])
+        .map(String::from)
+        .collect()
+}
+
+fn clipped(line: &str) -> String {
+    line.trim_end().chars().take(200).collect()
+}
+
+#[test]
+fn generated_code_is_never_the_users_and_a_crate_of_any_name_is() {
+    let python = |files: &[&str]| {
+        let frame = |file: &&str| Frame::Python {
+            file: (*file).into(),
+            line: 5,
+            function: "f".into(),
+        };
+        Place::own(&Places::default().of(&Vec::from_iter(files.iter().map(frame))))
+            .unwrap()
+            .file
+    };
+    assert_eq!(
+        python(&["<string>", "<eval_with_key>.3", "train.py", "<string>"]),
+        "train.py"
+    );
+    assert_eq!(python(&["/v/site-packages/x.py", "<string>"]), "<string>");
+    for function in ["candle_demo::main", "thrust::main", "cudarc::main"] {
+        assert!(
+            !Place::new("/home/a/src/main.rs".into(), Some(1), function.into())
+                .is_library
+        );
     }
 }

@@ -1,8 +1,10 @@
 //! What kind of race it is, why nothing orders its sides, and the fix in the program's own terms.
 
+use crate::logs::Process;
+use crate::race::Race;
 use crate::side::Side;
+use inflight_wire::Framework;
 use inflight_wire::log::{self, Action};
-use inflight_wire::{Framework, Loaded};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -20,8 +22,10 @@ pub enum Kind {
 #[derive(Serialize, Deserialize)]
 pub struct Facts {
     pub kind: Kind,
-    framework: String,
+    pub framework: String,
     waited_too_early: bool,
+    #[serde(default)]
+    pub is_between_processes: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -29,7 +33,7 @@ pub struct Advice {
     pub title: String,
     pub why: String,
     pub fix: String,
-    pub fix_code: Option<&'static str>,
+    pub fix_code: Option<String>,
     pub chapter: &'static str,
     #[serde(skip)]
     pub chapter_title: &'static str,
@@ -83,6 +87,7 @@ pub fn noun(action: Action) -> &'static str {
         Action::Free => "free",
         Action::Cpu => "CPU",
         Action::SystemCall => "system call",
+        Action::Wait => "wait",
     }
 }
 
@@ -110,23 +115,79 @@ pub fn verb(side: &Side) -> &'static str {
     }
 }
 
-pub fn facts(race: &log::Race, [first, second]: [&Side; 2], loaded: Loaded) -> Facts {
+pub fn facts(
+    race: &log::Race,
+    [first, second]: [&Side; 2],
+    owners: [&Process; 2],
+) -> Facts {
     let kind = match (&second.stream, second.writes) {
         _ if second.action == Action::Free => Kind::FreedInFlight,
         (None, _) if first.writes => Kind::EarlyRead,
         (None, _) => Kind::SourceOverwritten,
-        (Some(_), true) if race.sides[1].is_new_tensor => Kind::MemoryReused,
+        (Some(_), true) if race.is_reuse => Kind::MemoryReused,
         (Some(_), true) => Kind::OverwrittenInUse,
         (Some(_), false) => Kind::MissingWait,
     };
     let has_operators = first.operator.is_some() || second.operator.is_some();
     let has_rust_frames =
         first.stack.iter().chain(&second.stack).any(|place| place.is_rust());
-    let framework = Framework::of(loaded, has_operators, has_rust_frames);
-    Facts { kind, framework: framework.id(), waited_too_early: race.waited_too_early }
+    let framework = Framework::of(
+        owners[usize::from(first.stream.is_none())].loaded,
+        has_operators,
+        has_rust_frames,
+    );
+    Facts {
+        kind,
+        framework: framework.id(),
+        waited_too_early: race.waited_too_early,
+        is_between_processes: !std::ptr::eq(owners[0], owners[1]),
+    }
 }
 
-pub fn of(facts: &Facts, [first, second]: [&Side; 2]) -> Advice {
+fn between_processes(Race { first, second, .. }: &Race) -> Advice {
+    let (later, does, using) = (
+        capitalised(&subject(second)),
+        verb(second),
+        if first.writes { "writing" } else { "reading" },
+    );
+    let (title, fix) = match (&first.stream, &second.stream) {
+        (None, _) => (
+            format!(
+                "{later} {does} pinned memory that a forked child may still be {using}"
+            ),
+            "A child shares its parent's pinned memory, and gets no copy of it. Wait for the child before (2), or give it a clone that is not pinned.",
+        ),
+        (_, None) => (
+            format!(
+                "A forked child {does} pinned memory that {} may still be {using}",
+                subject(first)
+            ),
+            "Wait for (1) before the fork, or before the message that sets the child going.",
+        ),
+        _ => (
+            format!(
+                "{later} {does} a buffer that {} in another process may still be {using}",
+                subject(first)
+            ),
+            "Wait for the stream of (1) before its process tells the other to go on. Or record an interprocess event after (1), and wait for it before (2).",
+        ),
+    };
+    let why = "Nothing that the process of (2) has received was sent after (1) had been waited for.".into();
+    Advice {
+        title,
+        why,
+        fix: fix.into(),
+        fix_code: None,
+        chapter: "check.html#between-processes",
+        chapter_title: "Check your own program",
+    }
+}
+
+pub fn of(race: &Race) -> Advice {
+    let Race { facts, first, second, .. } = race;
+    if facts.is_between_processes {
+        return between_processes(race);
+    }
     let (kind, framework) = (facts.kind, Framework::from_id(&facts.framework));
     let (earlier, later, does) =
         (subject(first), capitalised(&subject(second)), verb(second));
@@ -153,15 +214,17 @@ pub fn of(facts: &Facts, [first, second]: [&Side; 2]) -> Advice {
     };
 
     let (stream, waiter) = (
-        first.stream.as_deref().unwrap_or_default(),
-        second.stream.as_deref().unwrap_or("the CPU"),
+        first.stream_name().unwrap_or_default(),
+        second.stream_name().unwrap_or("the CPU".into()),
     );
     let mut why = match facts.waited_too_early {
         true => format!(
             "{} has waited for {stream}, but only for work that was queued before (1).",
-            capitalised(waiter)
+            capitalised(&waiter)
         ),
-        false => format!("{} has not waited for {stream} at all.", capitalised(waiter)),
+        false => {
+            format!("{} has not waited for {stream} at all.", capitalised(&waiter))
+        }
     };
     let (fix, fix_code) = match kind {
         Kind::MemoryReused => {
@@ -171,16 +234,16 @@ pub fn of(facts: &Facts, [first, second]: [&Side; 2]) -> Advice {
                 Some("tensor.record_stream(first_stream)  # the stream of (1)"),
             )
         }
+        _ if first.is_collective() && second.stream.is_some() => (
+            "Wait for the work that the collective returned, before (2).",
+            Some("work.wait()  # just before (2)"),
+        ),
         _ if second.stream.is_none() => {
             ("Make the CPU wait for (1) before (2).", Some(wait_on_host(framework)))
         }
         _ if framework == Framework::Jax => (
             "JAX orders its own streams, so look at any other library that shares these arrays.",
             None,
-        ),
-        Kind::OverwrittenInUse if framework == Framework::PyTorch => (
-            "Make the stream of (2) wait for (1). If (2) fills a new tensor, and the tensor of (1) was dropped, call `record_stream` on that one before dropping it instead.",
-            wait_on_stream(framework),
         ),
         _ => ("Make the stream of (2) wait for (1).", wait_on_stream(framework)),
     };
@@ -193,5 +256,15 @@ pub fn of(facts: &Facts, [first, second]: [&Side; 2]) -> Advice {
         Kind::FreedInFlight => ("owned-transfers.html", "A type for data in flight"),
         _ => ("source-overwritten.html", "Writing too soon"),
     };
+    let edits = Vec::from_iter(race.edits.iter().map(|edit| edit.text.trim()));
+    let fix_code = if edits.is_empty() {
+        fix_code.filter(|_| race.library.is_none()).map(String::from)
+    } else {
+        Some(edits.join("\n"))
+    };
+    let is_wait = kind == Kind::MemoryReused
+        && !edits.is_empty()
+        && !edits[0].contains("record_stream");
+    let fix = if is_wait { "Make the stream of (2) wait for (1)." } else { fix };
     Advice { title, why, fix: fix.into(), fix_code, chapter, chapter_title }
 }

@@ -20,11 +20,11 @@ impl Gap {
             | Tally::CapturedKernels => return None,
             Tally::UnwatchedCopies => (
                 "unwatched_copies",
-                "Copies with pinned bytes that could not be watched, most likely on a page that they share with other data, or that a suppressed race has opened. The CPU may have touched those unseen.",
+                "Copies and kernels with pinned bytes that could not all be watched, most likely beside other bytes that the CPU was using. The CPU may have touched those unseen.",
             ),
-            Tally::KernelsOnHostMemory => (
-                "kernels_on_host_memory",
-                "Kernels that were given pinned host memory. Their use of it was not checked.",
+            Tally::UnwatchedPageable => (
+                "unwatched_pageable",
+                "Copies in a graph or a batch that use pageable memory after their call has returned. The CPU's use of that memory was not checked.",
             ),
             Tally::ManagedAllocations => (
                 "managed_allocations",
@@ -32,15 +32,19 @@ impl Gap {
             ),
             Tally::UnreadKernels => (
                 "unread_kernels",
-                "Kernels whose reads and writes could not all be worked out. That is every kernel outside PyTorch's operators, if the driver is older than CUDA 12.4.",
+                "Kernels whose arguments could not be read. That is every kernel outside PyTorch's operators, if the driver is older than CUDA 12.4.",
             ),
             Tally::UnreadOperators => (
                 "unread_operators",
                 "PyTorch operators whose tensors could not be read, which happens with versions that this release does not know. Races between views may be missed.",
             ),
-            Tally::LateOperators => (
-                "late_operators",
-                "Times that PyTorch used a second stream after long on one. The kernels just before were known only by their arguments, so a race with one of them may have been missed.",
+            Tally::IndirectKernels => (
+                "indirect_kernels",
+                "Launches of kernels that reach memory through addresses which they load, where not all of that memory was measured or watched.",
+            ),
+            Tally::EarlyLaunches => (
+                "early_launches",
+                "Kernels that may begin before the one that they follow has ended (programmatic dependent launch). They were taken to wait for it themselves.",
             ),
             Tally::UnseenWaits => (
                 "unseen_waits",
@@ -54,13 +58,17 @@ impl Gap {
                 "captured_host_functions",
                 "Host functions inside graphs. The CPU's side of those graphs' copies was not checked.",
             ),
-            Tally::UndecidedPairs => (
-                "undecided_pairs",
-                "Pairs of unordered accesses to one buffer, where a kernel uses some unknown part of it or may use atomics. They may or may not race.",
+            Tally::InferredPairs => (
+                "inferred_pairs",
+                "Pairs of unordered accesses to one buffer that were cleared by what a kernel had done in other launches. They could race if it did something new.",
             ),
-            Tally::UnsampledPairs => (
-                "unsampled_pairs",
-                "Pairs of unordered accesses to one buffer, where it was never learnt whether a kernel writes. The program did not wait for that kernel, or ran it only in a graph. They race if it does.",
+            Tally::MeetingPairs => (
+                "meeting_pairs",
+                "Pairs of unordered accesses by kernels that also meet at an atomic. They were taken to order themselves.",
+            ),
+            Tally::ForkedReaders => (
+                "forked_readers",
+                "Forked children that used their parent's pinned memory. That was checked against the parent's copies and kernels, but not against its CPU.",
             ),
             Tally::ForgottenAccesses => (
                 "forgotten_accesses",

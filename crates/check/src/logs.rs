@@ -1,43 +1,63 @@
-//! Reads the log of each process that started CUDA.
+//! Reads the log of each process that started CUDA, or touched its parent's pinned memory.
 
 use inflight_attach::Agent;
-use inflight_wire::Loaded;
-use inflight_wire::log::{EXTENSION, Record, read_entry};
+use inflight_wire::log::{EXTENSION, Record, Tally, read_entry};
+use inflight_wire::{Frame, Loaded};
 use std::path::PathBuf;
 use std::{fs, io};
 
+#[derive(Default)]
 pub struct Process {
     pub id: u32,
-    /// Each with its count.
+    pub log: PathBuf,
+    pub loaded: Loaded,
+    pub program: String,
+    frames: Vec<Frame>,
+    stacks: Vec<Vec<usize>>,
+    /// The rest, each with its count.
     pub records: Vec<(Record, u64)>,
 }
 
 impl Process {
-    fn read((id, path): (u32, PathBuf)) -> Self {
-        let mut records = Vec::new();
-        let read =
-            fs::File::open(&path).map(io::BufReader::new).and_then(|mut file| {
-                while let Some(entry) = read_entry(&mut file)? {
-                    records.push(entry);
-                }
-                Ok(())
-            });
-        let why = |error| {
-            format!(
+    fn read((id, log): (u32, PathBuf)) -> Self {
+        let mut process = Self { id, log, ..Self::default() };
+        if let Err(error) = process.read_entries() {
+            let why = format!(
                 "its log cannot be read ({error}). {} may be full",
                 std::env::temp_dir().display()
-            )
-        };
-        records.extend(read.err().map(|error| (Record::Failure(why(error)), 0)));
-        Self { id, records }
+            );
+            process.records.push((Record::Failure(why), 0));
+        }
+        process
     }
 
-    pub fn loaded(&self) -> Loaded {
-        let mut all = self.records.iter().rev();
-        all.find_map(|(record, _)| {
-            if let Record::Loaded(loaded) = record { Some(*loaded) } else { None }
-        })
-        .unwrap_or_default()
+    fn read_entries(&mut self) -> io::Result<()> {
+        let mut file = io::BufReader::new(fs::File::open(&self.log)?);
+        while let Some((record, count)) = read_entry(&mut file)? {
+            match record {
+                Record::Loaded(loaded) => self.loaded = loaded,
+                Record::Program(path) => self.program = path,
+                Record::Frame(frame) => self.frames.push(frame),
+                Record::Stack(frames) => self.stacks.push(frames),
+                other => self.records.push((other, count)),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn stack(&self, place: usize) -> Vec<Frame> {
+        self.stacks
+            .get(place)
+            .into_iter()
+            .flatten()
+            .filter_map(|&frame| self.frames.get(frame).cloned())
+            .collect()
+    }
+
+    pub fn tally(&self, wanted: Tally) -> u64 {
+        let own =
+            self.records.iter().find(|(record, _)| *record == Record::Tally(wanted));
+        own.map_or(0, |(_, count)| *count)
     }
 }
 

@@ -1,7 +1,8 @@
 //! The report as one page that needs nothing else.
 
 use crate::advice::noun;
-use crate::report::{Race, Report};
+use crate::race::Race;
+use crate::report::Report;
 use crate::side::Side;
 use crate::text;
 use inflight_attach::Ending;
@@ -11,6 +12,8 @@ use inflight_report::render::{distinct, report, svg};
 use inflight_wire::log::Action;
 use maud::{Markup, html};
 
+/// So many races are drawn.
+const MOST_DRAWN: usize = 50;
 /// Where each side's call is made, and where its work lies. Only their order means anything.
 const CALLS: [(u64, u64); 2] = [(0, 8), (40, 48)];
 const WORK: [(u64, u64); 2] = [(8, 76), (48, 100)];
@@ -56,10 +59,13 @@ fn timeline(race: &Race) -> Timeline {
 fn side(side: &Side) -> Markup {
     let frames =
         text::frames(side).into_iter().map(|(word, place)| format!("{word} {place}"));
+    let mut lines = Vec::from_iter(frames);
+    let after_own = lines.len().min(1);
+    lines.splice(after_own..after_own, text::excerpt(side));
     let stack = side.stack.iter().map(|place| place.to_string());
     html! { li {
         p { (html::text(&text::description(side))) }
-        (preformatted(&Vec::from_iter(frames).join("\n")))
+        (preformatted(&lines.join("\n")))
         @if let Some(caveat) = text::caveat(side) { p { (prose(caveat)) } }
         @if side.stack.len() > 1 {
             details { summary { "The whole stack" } (preformatted(&Vec::from_iter(stack).join("\n"))) }
@@ -69,14 +75,15 @@ fn side(side: &Side) -> Markup {
 
 fn race(number: usize, race: &Race, book: Option<&str>) -> Markup {
     let (advice, overlap) = (&race.advice, (WORK[1].0, WORK[0].1));
+    let (things, fix) = (text::things(race), text::fix_lines(race));
     html! {
-        h2 { "Race " (number) ": " (advice.title) }
-        p { (text::extent(race)) }
+        h2 id={ "race-" (number) } { (text::heading(race)) " " (number) ": " (advice.title) }
+        p { (html::text(&text::extent(race))) }
         figure.chart { (html::at_both_widths(|width| svg::race(&timeline(race), overlap, width))) }
         ol { (side(&race.first)) (side(&race.second)) }
-        p { b { "Why." } " " (advice.why) }
-        p { b { "Fix." } " " (prose(&advice.fix)) }
-        @if let Some(code) = advice.fix_code { (preformatted(code)) }
+        @if !things.is_empty() { (preformatted(&things.join("\n"))) }
+        @for (label, remark) in text::remarks(race) { p { b { (label) "." } " " (prose(&remark)) } }
+        @if !fix.is_empty() { (preformatted(&fix.join("\n"))) }
         p {
             "The book's chapter “" (advice.chapter_title) "” explains it."
             (html::book_link(book, advice.chapter, "Read it"))
@@ -86,16 +93,23 @@ fn race(number: usize, race: &Race, book: Option<&str>) -> Markup {
 
 pub fn page(report: &Report, book: Option<&str>) -> String {
     let state = match report {
-        _ if !report.races.is_empty() => "attention",
+        _ if report.all().next().is_some() => "attention",
         _ if report.ending() == Ending::Status(0) && report.followed_all() => "good",
         _ => "unknown",
     };
+    let count = report.all().count() + report.unlisted;
     let body = html! {
         section class={ "health " (state) } {
             h2 { (report.verdict()) }
             @for failure in &report.failures { p { (prose(failure)) } }
         }
-        @for (number, one) in (1..).zip(&report.races) { (race(number, one, book)) }
+        @if count > 1 {
+            ol { @for (number, one) in (1..).zip(report.all().take(MOST_DRAWN)) {
+                li { a href={ "#race-" (number) } { (html::text(&text::headline(one))) } }
+            } }
+        }
+        @if count > MOST_DRAWN { p { "There are " (count - MOST_DRAWN) " more. Fix these, and check again." } }
+        @for (number, one) in (1..).zip(report.all().take(MOST_DRAWN)) { (race(number, one, book)) }
         @if !report.not_followed.is_empty() {
             h2 { "Not followed" }
             ul { @for gap in &report.not_followed { li { (gap.count) ": " (html::text(&gap.what)) } } }

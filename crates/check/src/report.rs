@@ -1,34 +1,41 @@
 //! The logs of all processes as one report, with each race once. These types are `races.json`.
 
-use crate::advice::{self, Advice, Facts};
 use crate::gaps::Gap;
 use crate::logs::Process;
-use crate::side::Side;
+use crate::race::Race;
 use crate::suppressions::Suppressions;
+use crate::{causes, edits};
 use inflight_attach::{Ending, Place, Places, without_home};
-use inflight_report::render::{distinct, grouped};
-use inflight_wire::log::{self, Record, Tally};
+use inflight_report::render::grouped;
+use inflight_wire::log::{Record, Tally};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
+/// Of races, and of possible ones.
+const MOST_LISTED: usize = 500;
 const RACE_STATUS: u8 = 3;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Report {
-    pub(crate) command: Vec<String>,
-    pub(crate) status: Option<i32>,
-    pub(crate) signal: Option<i32>,
+    pub command: Vec<String>,
+    pub status: Option<i32>,
+    pub signal: Option<i32>,
     #[serde(skip)]
-    pub(crate) own_ending: Option<Ending>,
+    pub own_ending: Option<Ending>,
     /// Why some or all of the program was not checked.
-    pub(crate) failures: Vec<String>,
+    pub failures: Vec<String>,
     pub(crate) processes: usize,
     pub(crate) copies: u64,
     pub(crate) kernels: u64,
     pub(crate) graph_launches: u64,
-    pub(crate) races: Vec<Race>,
+    pub races: Vec<Race>,
+    #[serde(default)]
+    pub possible_races: Vec<Race>,
+    /// How many more of either there are.
+    #[serde(default)]
+    pub(crate) unlisted: usize,
     pub(crate) suppressed: Vec<Suppressed>,
-    pub(crate) not_followed: Vec<Gap>,
+    pub not_followed: Vec<Gap>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,60 +44,20 @@ pub struct Suppressed {
     pub count: u64,
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Race {
-    #[serde(flatten)]
-    pub facts: Facts,
-    #[serde(flatten, skip_deserializing)]
-    pub advice: Advice,
-    pub count: u64,
-    pub processes: Vec<u32>,
-    pub address: String,
-    pub bytes: Option<u64>,
-    pub first: Side,
-    pub second: Side,
-}
-
-impl Race {
-    fn new(
-        race: &log::Race,
-        count: u64,
-        process: &Process,
-        places: &mut Places,
-    ) -> Self {
-        let [first, second] = race.sides.each_ref().map(|side| Side::new(side, places));
-        let facts = advice::facts(race, [&first, &second], process.loaded());
-        Self {
-            advice: advice::of(&facts, [&first, &second]),
-            facts,
-            count,
-            processes: vec![process.id],
-            address: format!("{:#x}", race.address),
-            bytes: Some(race.bytes).filter(|&bytes| bytes > 0),
-            first,
-            second,
-        }
-    }
-}
-
 const UNREAD: &str = "all of its kernels ran in graphs that were built or edited node by node, and those are not read";
 
 fn is_unread(process: &Process) -> bool {
-    let tally = |wanted| {
-        process
-            .records
-            .iter()
-            .find(|(record, _)| *record == Record::Tally(wanted))
-            .map_or(0, |(_, count)| *count)
-    };
+    let tally = |wanted| process.tally(wanted);
     tally(Tally::UnreadGraphs) > 0
         && tally(Tally::UnreadGraphs) == tally(Tally::GraphLaunches)
         && tally(Tally::Kernels) == tally(Tally::CapturedKernels)
 }
 
 impl Report {
+    /// With the races of this test alone, if one is named. It suggests no edit yet.
     pub(crate) fn new(
         processes: &[Process],
+        test: Option<&str>,
         suppressions: &Suppressions,
         places: &mut Places,
     ) -> Self {
@@ -101,12 +68,16 @@ impl Report {
                 .iter()
                 .map(|pattern| Suppressed { pattern: without_home(pattern), count: 0 }),
         );
-        let (mut races, mut failures) = (Vec::new(), Vec::new());
+        let all =
+            causes::of(processes, test, (suppressions, places), |pattern, count| {
+                report.suppressed[pattern].count += count
+            });
+        (report.races, report.possible_races) =
+            all.into_iter().partition(|race| race.doubt.is_none());
+        let mut failures = Vec::new();
         let (mut tallies, mut calls) =
             (BTreeMap::<_, u64>::new(), BTreeMap::<_, u64>::new());
         for process in processes {
-            // For each of its races, whether that or one that supersedes it is reported.
-            let mut is_covered = Vec::new();
             failures
                 .extend(is_unread(process).then(|| (UNREAD, process.id.to_string())));
             for (record, count) in &process.records {
@@ -114,44 +85,16 @@ impl Report {
                     Record::Failure(why) => {
                         failures.push((&**why, process.id.to_string()))
                     }
-                    Record::Loaded(_) => {}
                     Record::Tally(tally) => {
                         *tallies.entry(*tally).or_default() += count
                     }
                     Record::Unmodelled(name) => {
                         *calls.entry(name).or_default() += count
                     }
-                    Record::Race(race) => {
-                        let later =
-                            race.superseded_by.and_then(|at| is_covered.get(at));
-                        if later == Some(&true) {
-                            is_covered.push(true);
-                            continue;
-                        }
-                        // A kill can come between a race's entry and its first count.
-                        let race = Race::new(race, *count.max(&1), process, places);
-                        let pattern = suppressions.find([&race.first, &race.second]);
-                        is_covered.push(pattern.is_none());
-                        match pattern {
-                            Some(pattern) => {
-                                report.suppressed[pattern].count += race.count
-                            }
-                            None => races.push(race),
-                        }
-                    }
+                    _ => {}
                 }
             }
         }
-        let merge = |mut all: Race, next: Race| {
-            all.count += next.count;
-            all.processes = distinct(all.processes.into_iter().chain(next.processes));
-            all
-        };
-        let alike =
-            grouped(races, |race| (race.first.identity(), race.second.identity()));
-        report.races.extend(
-            alike.into_iter().filter_map(|(_, all)| all.into_iter().reduce(merge)),
-        );
         report.failures.extend(grouped(failures, |(why, _)| *why).into_iter().map(
             |(why, all)| {
                 let ids = Vec::from_iter(all.into_iter().map(|(_, id)| id));
@@ -174,30 +117,51 @@ impl Report {
         report
     }
 
+    /// Suggests the edits, and gives those that are the same once.
+    pub(crate) fn add_edits(&mut self, places: &mut Places) {
+        edits::suggest(&mut self.races, places);
+        edits::suggest(&mut self.possible_races, places);
+        for all in [&mut self.races, &mut self.possible_races] {
+            *all = causes::merged(std::mem::take(all), |race| {
+                Some(race.edits.clone()).filter(|edits| !edits.is_empty())
+            });
+            self.unlisted += all.drain(MOST_LISTED.min(all.len())..).count();
+        }
+    }
+
     /// From its `races.json`, with today's advice.
     pub fn parse(json: &str) -> serde_json::Result<Self> {
         let mut report: Self = serde_json::from_str(json)?;
-        for race in &mut report.races {
-            race.advice = advice::of(&race.facts, [&race.first, &race.second]);
-        }
+        report
+            .races
+            .iter_mut()
+            .chain(&mut report.possible_races)
+            .for_each(Race::advise);
         Ok(report)
     }
 
-    /// For each race, every frame of both its sides.
-    pub fn frames(&self) -> impl Iterator<Item = impl Iterator<Item = &Place>> {
-        self.races.iter().map(|race| race.first.stack.iter().chain(&race.second.stack))
+    /// The races, and then the possible ones.
+    pub fn all(&self) -> impl Iterator<Item = &Race> {
+        self.races.iter().chain(&self.possible_races)
+    }
+
+    /// Every frame of both sides of every race that is sure.
+    pub fn frames(&self) -> impl Iterator<Item = &Place> {
+        let all =
+            self.races.iter().flat_map(|race| [race].into_iter().chain(&race.related));
+        all.flat_map(Race::sides).flat_map(|side| &side.stack)
     }
 
     pub fn followed_all(&self) -> bool {
         self.failures.is_empty() && self.not_followed.is_empty()
     }
 
-    /// 3 for a race, unless Ctrl-C ended it. Otherwise the command's own, or 1 if that is success and it was not wholly checked.
+    /// 3 for a race, unless Ctrl-C ended it. Otherwise the command's own, or 1 if that is success and a race is possible or it was not wholly checked.
     pub fn ending(&self) -> Ending {
         match self.own_ending.unwrap_or(Ending::Status(1)) {
-            own if self.races.is_empty() || own.is_interrupt() => {
-                own.or_failure(!self.failures.is_empty())
-            }
+            own if self.races.is_empty() || own.is_interrupt() => own.or_failure(
+                !self.failures.is_empty() || !self.possible_races.is_empty(),
+            ),
             _ => Ending::Status(RACE_STATUS),
         }
     }
@@ -224,8 +188,17 @@ impl Report {
         let work = format!("{} and {last}{among}", work.join(", "));
         let other =
             if self.suppressed.iter().any(|one| one.count > 0) { "other " } else { "" };
+        let more = if self.unlisted > 0 { "over " } else { "" };
+        let found = [
+            (&self.races, "race", "races"),
+            (&self.possible_races, "possible race", "possible races"),
+        ];
+        let found = found.into_iter().filter(|(all, ..)| !all.is_empty());
+        let found = Vec::from_iter(
+            found.map(|(all, one, many)| counted(all.len() as u64, one, many)),
+        );
         let mut verdict = match (
-            self.races.len(),
+            found.len(),
             self.failures.is_empty(),
             self.not_followed.is_empty(),
         ) {
@@ -234,9 +207,7 @@ impl Report {
             (0, _, false) => format!(
                 "No {other}race found in {work}, but some of the work could not be followed."
             ),
-            (races, ..) => {
-                format!("Found {} in {work}.", counted(races as u64, "race", "races"))
-            }
+            _ => format!("Found {more}{} in {work}.", found.join(" and ")),
         };
         verdict.extend(self.status.filter(|&status| status != 0).map(|status| format!(" The command failed with status {status}, and only what it ran was checked.")));
         verdict.extend(self.signal.map(|signal| format!(" The command was ended by signal {signal}, and only what it ran was checked.")));

@@ -1,10 +1,12 @@
 //! Follows a program's calls, one method for each kind.
 
-use crate::clock::{Clock, Epoch};
-use crate::history::{Access, Conflict, Entry, History, Likeness, Mode, Origin};
-use crate::order::{Order, Stream};
+use crate::clock::{Clock, Epoch, Moment};
+use crate::graph::{Builder, External, Stage};
+use crate::history::{Access, Conflict, Entry, History, Mode, Origin};
+use crate::order::{Order, Stream, StreamName};
 use crate::region::Region;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 /// Once this many destroyed or per-thread streams have work that nobody waited for, it counts as ended.
 const MOST_STREAMS: usize = 256;
@@ -36,6 +38,10 @@ impl Work {
         clock
     }
 
+    pub fn moment(&self) -> Moment {
+        Moment { epoch: self.epoch, sequence: self.sequence }
+    }
+
     pub fn has_ended_by(&self, clock: &Clock) -> bool {
         !self.is_captured() && clock.covers(self.epoch)
     }
@@ -43,14 +49,6 @@ impl Work {
     pub fn follows(&self, other: &Self) -> bool {
         self.capture == other.capture && self.clock.covers(other.epoch)
     }
-}
-
-/// What a captured graph does at each launch.
-pub struct Graph<T> {
-    pub accesses: Vec<Access<T>>,
-    /// The events outside it that it waits for, and those that it records.
-    awaited: Vec<usize>,
-    recorded: Vec<usize>,
 }
 
 /// Work that is ordered among itself: all that runs, or all that one capture holds.
@@ -67,9 +65,7 @@ impl<T: Origin> Scope<T> {
 
 struct Capture<T> {
     scope: Scope<T>,
-    accesses: BTreeMap<Likeness, T>,
-    awaited: Vec<usize>,
-    recorded: Vec<usize>,
+    graph: Builder<T>,
 }
 
 pub struct Checker<T> {
@@ -77,6 +73,7 @@ pub struct Checker<T> {
     captures: BTreeMap<u64, Capture<T>>,
     capturing: BTreeMap<Stream, u64>,
     captured_events: BTreeMap<usize, u64>,
+    recorded: BTreeMap<usize, Moment>,
     host_functions: Vec<Work>,
     sequence: u64,
 }
@@ -96,6 +93,7 @@ impl<T: Origin> Checker<T> {
             captures: BTreeMap::new(),
             capturing: BTreeMap::new(),
             captured_events: BTreeMap::new(),
+            recorded: BTreeMap::new(),
             host_functions: Vec::new(),
             sequence: 0,
         }
@@ -108,8 +106,14 @@ impl<T: Origin> Checker<T> {
         }
     }
 
-    fn capture_of(&mut self, stream: Stream) -> Option<&mut Capture<T>> {
-        self.captures.get_mut(self.capturing.get(&stream)?)
+    /// Returns whether the stream is in a capture.
+    fn capture_external(&mut self, stream: Stream, external: External) -> bool {
+        let Some(&id) = self.capturing.get(&stream) else { return false };
+        let Work { epoch, clock, .. } = self.enqueue(stream);
+        self.captures
+            .entry(id)
+            .and_modify(|capture| capture.graph.add_external(external, epoch, clock));
+        true
     }
 
     pub fn enqueue(&mut self, stream: Stream) -> Work {
@@ -133,7 +137,7 @@ impl<T: Origin> Checker<T> {
         }
         if let Some(capture) = capture.and_then(|id| self.captures.get_mut(&id)) {
             let key = access.likeness(capture.scope.history.tells_sites_apart);
-            capture.accesses.insert(key, access.origin.clone());
+            capture.graph.add(key, access.origin.clone(), work.epoch, clock);
         }
         let Some(Scope { order, history }) = self.scope(capture) else {
             return Vec::new();
@@ -147,10 +151,36 @@ impl<T: Origin> Checker<T> {
         conflicts
     }
 
+    /// For a pair that neither access's region showed. `None` if they are ordered.
+    pub fn conflict(&self, pair: [(&Work, &Access<T>); 2]) -> Option<Conflict<T>> {
+        let [(earlier, first), (later, second)] =
+            if pair[0].0.sequence < pair[1].0.sequence {
+                pair
+            } else {
+                [pair[1], pair[0]]
+            };
+        let order = &self.running.order;
+        (!later.follows(earlier)).then(|| Conflict {
+            first: first.clone(),
+            second: second.clone(),
+            first_moment: earlier.moment(),
+            second_moment: later.sequence,
+            first_stream: order.name(earlier.epoch.slot),
+            second_stream: Some(order.name(later.epoch.slot)),
+            waited_too_early: order.has_waited(&later.clock, earlier.epoch.slot),
+            is_last_of_stream: false,
+            is_superseded: false,
+        })
+    }
+
+    pub fn stream_named(&self, name: StreamName) -> Option<Stream> {
+        self.running.order.named(name)
+    }
+
     /// What the CPU does comes before all that is queued later, so it need not be kept.
     pub fn access_on_host(&mut self, access: &Access<T>) -> Vec<Conflict<T>> {
         let Scope { order, history } = &mut self.running;
-        history.conflicts(order, access, (None, &order.host, u64::MAX))
+        history.conflicts(order, access, (None, &order.host, self.sequence + 1))
     }
 
     /// Stream-ordered allocation. The allocator has ordered `work` after the memory's last use, but
@@ -178,11 +208,19 @@ impl<T: Origin> Checker<T> {
 
     /// An `external` record in a capture happens at each launch of the graph.
     pub fn record(&mut self, event: usize, stream: Stream, external: bool) {
-        if external && let Some(capture) = self.capture_of(stream) {
-            return capture.recorded.push(event);
+        if external && self.capture_external(stream, External::Record(event)) {
+            return;
         }
         let work = self.enqueue(stream);
+        self.recorded.extend((!work.is_captured()).then(|| (event, work.moment())));
         self.set_event(event, work.capture, work.clock);
+    }
+
+    /// When the event was last recorded, and on which stream.
+    pub fn recorded(&self, event: usize) -> Option<(Moment, StreamName)> {
+        self.recorded
+            .get(&event)
+            .map(|&moment| (moment, self.running.order.name(moment.epoch.slot)))
     }
 
     pub fn record_context(&mut self, event: usize, context: usize) {
@@ -199,8 +237,8 @@ impl<T: Origin> Checker<T> {
 
     /// Waiting for an event of a capture brings the stream into that capture.
     pub fn wait(&mut self, stream: Stream, event: usize, external: bool) {
-        if external && let Some(capture) = self.capture_of(stream) {
-            return capture.awaited.push(event);
+        if external && self.capture_external(stream, External::Wait(event)) {
+            return;
         }
         if let Some(&id) = self.captured_events.get(&event) {
             self.capturing.entry(stream).or_insert(id);
@@ -213,12 +251,13 @@ impl<T: Origin> Checker<T> {
         }
     }
 
-    pub fn wait_in_context(&mut self, context: usize, event: usize) {
-        let clock = self.end_of_events(&[event]);
-        self.running.order.join_context(context, &clock);
+    /// Orders all that the context is given from now on after `awaited`.
+    pub fn join_context(&mut self, context: usize, awaited: &Clock) {
+        self.running.order.join_context(context, awaited);
     }
 
     pub fn destroy_event(&mut self, event: usize) {
+        self.recorded.remove(&event);
         self.running.order.events.remove(&event);
         self.captured_events.remove(&event);
     }
@@ -269,8 +308,34 @@ impl<T: Origin> Checker<T> {
         is_news
     }
 
+    /// All that the host has waited for.
+    pub fn ended(&self) -> &Clock {
+        &self.running.order.host
+    }
+
+    /// For work that is not captured.
+    pub fn name_of(&self, work: &Work) -> StreamName {
+        self.running.order.name(work.epoch.slot)
+    }
+
     pub fn has_ended(&self, work: &Work) -> bool {
         work.has_ended_by(&self.running.order.host)
+    }
+
+    /// The context's streams whose work is not all covered by `ended`. `None` is one that is destroyed.
+    pub fn busy_streams(&self, context: usize, ended: &Clock) -> Vec<Option<Stream>> {
+        self.running.order.busy(context, ended).collect()
+    }
+
+    /// The accesses to these bytes that the host has not waited for.
+    pub fn in_flight(
+        &mut self,
+        bounds: Range<usize>,
+    ) -> Vec<(Moment, StreamName, Access<T>)> {
+        let Scope { order, history } = &mut self.running;
+        let all = history.in_flight(bounds, &order.host).into_iter();
+        all.map(|(moment, access)| (moment, order.name(moment.epoch.slot), access))
+            .collect()
     }
 
     /// `learn` its `beginning` when it starts, and its `end` when it returns.
@@ -288,43 +353,32 @@ impl<T: Origin> Checker<T> {
     pub fn begin_capture(&mut self, stream: Stream) {
         self.sequence += 1;
         let scope = Scope::new(self.running.history.tells_sites_apart);
-        let (accesses, awaited, recorded) = Default::default();
-        self.captures
-            .insert(self.sequence, Capture { scope, accesses, awaited, recorded });
+        self.captures.insert(self.sequence, Capture { scope, graph: Builder::new() });
         self.capturing.insert(stream, self.sequence);
+    }
+
+    pub fn capture_of(&self, stream: Stream) -> Option<u64> {
+        self.capturing.get(&stream).copied()
     }
 
     pub fn is_capturing(&self) -> bool {
         !self.captures.is_empty()
     }
 
-    pub fn end_capture(&mut self, stream: Stream) -> Option<Graph<T>> {
+    pub fn end_capture(&mut self, stream: Stream) -> Option<Vec<Stage<T>>> {
         let id = *self.capturing.get(&stream)?;
         self.capturing.retain(|_, other| *other != id);
         self.captured_events.retain(|_, other| *other != id);
-        let Capture { accesses, awaited, recorded, .. } = self.captures.remove(&id)?;
-        let access = |((region, mode, ..), origin): (Likeness, T)| Access {
-            region,
-            mode,
-            origin,
-        };
-        Some(Graph {
-            accesses: accesses.into_iter().map(access).collect(),
-            awaited,
-            recorded,
-        })
+        Some(self.captures.remove(&id)?.graph.finish())
     }
 
-    /// A graph is one piece of work, to which the caller then gives the graph's accesses.
-    pub fn launch(&mut self, stream: Stream, graph: &Graph<T>) -> Work {
-        for &event in &graph.awaited {
-            self.wait(stream, event, true);
+    /// A graph's launch is each of its stages as one piece of work, followed by this.
+    pub fn end_stage(&mut self, stream: Stream, then: Option<External>) {
+        match then {
+            Some(External::Record(event)) => self.record(event, stream, true),
+            Some(External::Wait(event)) => self.wait(stream, event, true),
+            None => {}
         }
-        let work = self.enqueue(stream);
-        for &event in &graph.recorded {
-            self.record(event, stream, true);
-        }
-        work
     }
 
     /// How many accesses were forgotten to bound memory, since this was last asked.

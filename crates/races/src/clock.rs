@@ -10,6 +10,14 @@ pub(crate) struct Epoch {
     pub tick: u64,
 }
 
+/// When a piece of work was queued.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Moment {
+    pub(crate) epoch: Epoch,
+    /// Its place among the work of all streams.
+    pub sequence: u64,
+}
+
 /// How much of each stream's work is sure to have ended.
 ///
 /// It is a tree of slots whose unchanged parts are shared between clocks. A flat list for each
@@ -110,8 +118,12 @@ impl Clock {
         self.get(epoch.slot) >= epoch.tick
     }
 
+    pub fn is_past(&self, moment: Moment) -> bool {
+        self.covers(moment.epoch)
+    }
+
     /// Returns whether that may have told it something new.
-    pub(crate) fn join(&mut self, other: &Self) -> bool {
+    pub fn join(&mut self, other: &Self) -> bool {
         let mut other = other.clone();
         (self.height..other.height).for_each(|_| self.grow());
         (other.height..self.height).for_each(|_| other.grow());

@@ -1,6 +1,6 @@
 //! The accesses of queued work that the host has not waited for.
 
-use crate::clock::{Clock, Epoch};
+use crate::clock::{Clock, Epoch, Moment};
 use crate::order::{Order, StreamName};
 use crate::region::Region;
 use std::cmp::Reverse;
@@ -16,7 +16,7 @@ const MOST_UNINDEXED: usize = 8192;
 pub enum Mode {
     Read,
     Write,
-    /// A kernel's argument that may prove to be written. The number is the caller's name for it.
+    /// A kernel's use of some of a buffer, which its footprint will decide. Two with one number have one footprint.
     Unknown(u64),
 }
 
@@ -25,11 +25,6 @@ pub trait Origin: Clone {
     /// The same for all accesses from one place in the program.
     fn site(&self) -> u64 {
         0
-    }
-
-    /// Whether it touches only some unknown part of its region, as a gather or an atomic does.
-    fn is_partial(&self) -> bool {
-        false
     }
 
     /// Whether one call made both accesses, and ordered them in ways that their regions do not show.
@@ -48,41 +43,37 @@ pub struct Access<T> {
 }
 
 impl<T: Origin> Access<T> {
-    /// An access to some part of a buffer is sure to meet only an access to all of it.
-    pub fn surely_meets(&self, other: &Self) -> bool {
-        let meets = |one: &Self, other: &Self| {
-            let covers =
-                other.region.bounds().len() > 1 && other.region.covers(&one.region);
-            !one.origin.is_partial() || !other.origin.is_partial() && covers
-        };
-        meets(self, other) && meets(other, self)
-    }
-
     fn surely_races_with(&self, other: &Self) -> bool {
-        [self.mode, other.mode].contains(&Mode::Write) && self.surely_meets(other)
+        use Mode::*;
+        matches!((self.mode, other.mode), (Write, Read | Write) | (Read, Write))
     }
 
     pub(crate) fn likeness(&self, tells_sites_apart: bool) -> Likeness {
         let site = if tells_sites_apart { self.origin.site() } else { 0 };
-        (self.region.clone(), self.mode, self.origin.is_partial(), site)
+        (self.region.clone(), self.mode, site)
     }
 }
 
 /// An access replaces an earlier one of the same likeness, since what follows it follows both.
-pub(crate) type Likeness = (Region, Mode, bool, u64);
+pub(crate) type Likeness = (Region, Mode, u64);
 
-/// Two accesses to the same bytes that nothing orders, and that are not both reads. It is a race if
-/// either writes.
+/// Two accesses to the same bytes that nothing orders, and that are not both reads. It is a race
+/// unless a mode is unknown.
 #[derive(Clone, Debug)]
 pub struct Conflict<T> {
     /// The one that was queued first.
     pub first: Access<T>,
     pub second: Access<T>,
+    pub first_moment: Moment,
+    /// As a `Moment`'s `sequence`.
+    pub second_moment: u64,
     pub first_stream: StreamName,
     /// `None` is the CPU.
     pub second_stream: Option<StreamName>,
     /// Whether the second side has waited for earlier work of the first's stream.
     pub waited_too_early: bool,
+    /// Whether the first's stream has been given nothing since, so that a wait for all of it costs no more.
+    pub is_last_of_stream: bool,
     /// Whether the conflicts just before this one hold a sure race with a later access of the same
     /// stream. The wait that mends that race mends this too.
     pub is_superseded: bool,
@@ -93,6 +84,12 @@ pub(crate) struct Entry<T> {
     pub tick: u64,
     /// Its work's place among that of all streams.
     pub sequence: u64,
+}
+
+impl<T> Entry<T> {
+    fn moment(&self, slot: usize) -> Moment {
+        Moment { epoch: Epoch { slot, tick: self.tick }, sequence: self.sequence }
+    }
 }
 
 /// Sorted by the logarithm of the size first, so that a search need look back only so far.
@@ -225,6 +222,23 @@ impl<T: Origin> History<T> {
         was_in_use
     }
 
+    pub fn in_flight(
+        &mut self,
+        bounds: Range<usize>,
+        host: &Clock,
+    ) -> Vec<(Moment, Access<T>)> {
+        let mut all = Vec::new();
+        for (&slot, own) in
+            self.by_slot.iter_mut().filter(|(_, own)| own.may_overlap(&bounds))
+        {
+            self.forgotten += own.index(host.get(slot), self.tells_sites_apart) as u64;
+            let near = own.near(bounds.clone()).map(|(_, entry)| entry);
+            let running = near.filter(|entry| entry.tick > host.get(slot));
+            all.extend(running.map(|entry| (entry.moment(slot), entry.access.clone())));
+        }
+        all
+    }
+
     /// For each stream, the last access queued before `sequence` that surely races with `second`.
     /// Where there is none, or where sites are told apart, the last of each other kind too.
     pub fn conflicts(
@@ -264,15 +278,14 @@ impl<T: Origin> History<T> {
             }
             let mut kinds = BTreeSet::new();
             found.retain(|Entry { access, .. }| {
-                kinds.insert((
-                    access.mode,
-                    access.surely_meets(second),
-                    access.origin.site(),
-                ))
+                kinds.insert((access.mode, access.origin.site()))
             });
             conflicts.extend((0..).zip(found).map(|(place, first)| Conflict {
                 first: first.access.clone(),
                 second: second.clone(),
+                first_moment: first.moment(slot),
+                second_moment: sequence,
+                is_last_of_stream: first.tick == order.last_tick(slot),
                 first_stream: order.name(slot),
                 second_stream,
                 waited_too_early: order.has_waited(clock, slot),

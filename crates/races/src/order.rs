@@ -37,7 +37,7 @@ impl Stream {
 }
 
 /// Streams other than the default are numbered from 1, in the order of their first use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum StreamName {
     Default,
     PerThread(u64),
@@ -89,7 +89,7 @@ impl Order {
     }
 
     fn has_ended(&self, slot: usize) -> bool {
-        self.slots[slot].clock.get(slot) <= self.host.get(slot)
+        self.last_tick(slot) <= self.host.get(slot)
     }
 
     fn slot(&mut self, stream: Stream) -> usize {
@@ -154,6 +154,32 @@ impl Order {
 
     pub fn name(&self, slot: usize) -> StreamName {
         self.slots[slot].name
+    }
+
+    pub fn named(&self, name: StreamName) -> Option<Stream> {
+        self.slots.iter().find(|slot| slot.name == name).map(|slot| slot.stream)
+    }
+
+    fn stream(&self, slot: usize) -> Stream {
+        self.slots[slot].stream
+    }
+
+    /// The last piece of work that the stream has been given.
+    pub fn last_tick(&self, slot: usize) -> u64 {
+        self.slots[slot].clock.get(slot)
+    }
+
+    pub fn busy(
+        &self,
+        context: usize,
+        ended: &Clock,
+    ) -> impl Iterator<Item = Option<Stream>> {
+        (0..self.slots.len())
+            .filter(move |&slot| self.stream(slot).context() == context)
+            .filter(|&slot| {
+                self.last_tick(slot) > ended.get(slot).max(self.host.get(slot))
+            })
+            .map(|slot| (!self.destroyed.contains(&slot)).then(|| self.stream(slot)))
     }
 
     /// Whether `clock` covers any work at all of the stream in `slot`.

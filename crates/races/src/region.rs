@@ -24,7 +24,7 @@ impl Region {
         Self { start, end, run: end - start, repeats: Vec::new() }
     }
 
-    /// What is known of an address that came with no size.
+    /// One byte.
     pub fn at(address: usize) -> Self {
         Self::new(address, 1)
     }
@@ -70,16 +70,10 @@ impl Region {
         self.repeats.is_empty()
     }
 
-    /// The length of the stretch in which two regions overlap. If one is only an address, it is the
-    /// other's length.
-    pub fn shared_bytes(&self, other: &Self) -> Option<usize> {
-        match [self, other].map(|one| one.bounds().len()) {
-            [1, 1] => None,
-            [1, bytes] | [bytes, 1] => Some(bytes),
-            _ => Some(
-                self.end.min(other.end).saturating_sub(self.start.max(other.start)),
-            ),
-        }
+    /// The distance wraps, so it may be backwards.
+    pub(crate) fn moved(&self, distance: usize) -> Self {
+        let [start, end] = [self.start, self.end].map(|at| at.wrapping_add(distance));
+        Self { start, end, ..self.clone() }
     }
 
     /// It may say no for a strided region that does.

@@ -1,6 +1,8 @@
 //! What the lab's language cannot say.
 
-use inflight_races::{Access, Checker, Mode, Origin, Region, Stream, StreamName, Work};
+use inflight_races::{
+    Access, Checker, Mode, Origin, Region, Stage, Stream, StreamName, Work,
+};
 
 const A: Stream = stream(10);
 const B: Stream = stream(11);
@@ -25,6 +27,22 @@ impl Program {
     fn races_on(&mut self, stream: Stream, start: usize, mode: Mode) -> usize {
         let work = self.0.enqueue(stream);
         self.races_in(&work, start, mode)
+    }
+
+    /// Returns the races of each access.
+    fn launch(&mut self, stream: Stream, graph: &[Stage<usize>]) -> Vec<usize> {
+        let mut races = Vec::new();
+        for stage in graph {
+            let work = self.0.enqueue(stream);
+            races.extend(
+                stage
+                    .accesses
+                    .iter()
+                    .map(|one| self.0.access(&work, one.clone()).len()),
+            );
+            self.0.end_stage(stream, stage.then);
+        }
+        races
     }
 
     fn join(&mut self, waiter: Stream, awaited: Stream) {
@@ -70,7 +88,7 @@ fn a_context_can_be_recorded_and_made_to_wait() {
     let (mut program, other) = (Program::default(), Stream::Legacy { context: 2 });
     program.races_on(A, 0, Mode::Write);
     program.0.record_context(7, 1);
-    program.0.wait_in_context(2, 7);
+    program.0.join_context(2, &program.0.end_of_events(&[7]));
     assert_eq!(
         [other, B].map(|stream| program.races_on(stream, 0, Mode::Read)),
         [0, 1]
@@ -101,26 +119,30 @@ fn a_capture_has_races_between_its_branches_and_none_with_what_runs() {
         let graph = program.0.end_capture(A).unwrap();
         assert!(!program.0.is_capturing() && !program.0.enqueue(B).is_captured());
 
-        let work = program.0.launch(A, &graph);
-        let races =
-            graph.accesses.iter().map(|one| program.0.access(&work, one.clone()).len());
-        assert_eq!(Vec::from_iter(races), [1, 1]);
+        assert_eq!(program.launch(A, &graph), [1, 1]);
     }
 }
 
 #[test]
-fn a_graph_waits_for_and_records_its_external_events_at_each_launch() {
+fn an_event_in_a_graph_orders_only_what_lies_on_its_own_side() {
     let mut program = Program::default();
     program.0.begin_capture(A);
+    program.races_on(A, 0, Mode::Write);
     program.0.wait(A, 5, true);
+    program.races_on(A, 100, Mode::Write);
     program.0.record(6, A, true);
+    program.races_on(A, 200, Mode::Write);
     let graph = program.0.end_capture(A).unwrap();
-    program.races_on(B, 0, Mode::Write);
-    program.0.record(5, B, false);
-    let work = program.0.launch(A, &graph);
-    assert_eq!(program.races_in(&work, 0, Mode::Write), 0);
-    program.0.wait(B, 6, false);
-    assert_eq!(program.races_on(B, 0, Mode::Write), 0);
+    for (start, races_before, races_after) in
+        [(0, true, 0), (100, false, 0), (200, false, 1)]
+    {
+        program.races_on(B, start, Mode::Read);
+        program.0.record(5, B, false);
+        assert_eq!(program.launch(A, &graph).contains(&1), races_before, "{start}");
+        program.0.wait(B, 6, false);
+        assert_eq!(program.races_on(B, start, Mode::Read), races_after, "{start}");
+        program.0.learn(&program.0.end_of_context(1));
+    }
 }
 
 #[test]
@@ -183,16 +205,12 @@ fn a_program_that_never_waits_has_its_oldest_accesses_forgotten_and_counted() {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Made {
     Line(u64),
-    Atomic,
+    Scatter,
 }
 
 impl Origin for Made {
     fn site(&self) -> u64 {
         if let Self::Line(line) = *self { line } else { 0 }
-    }
-
-    fn is_partial(&self) -> bool {
-        *self == Self::Atomic
     }
 }
 
@@ -203,7 +221,14 @@ fn told_of(writes: &[Made], tells_sites_apart: bool) -> Vec<(Made, bool)> {
         let work = checker.enqueue(stream);
         checker.access(&work, Access { region: Region::new(0, bytes), mode, origin })
     };
-    writes.iter().for_each(|&origin| drop(queue(A, 100, Mode::Write, origin)));
+    for &origin in writes {
+        queue(
+            A,
+            100,
+            if origin == Made::Scatter { Mode::Unknown(1) } else { Mode::Write },
+            origin,
+        );
+    }
     let found = queue(B, 50, Mode::Read, Made::Line(9));
     found.iter().map(|one| (one.first.origin, one.is_superseded)).collect()
 }
@@ -211,7 +236,7 @@ fn told_of(writes: &[Made], tells_sites_apart: bool) -> Vec<(Made, bool)> {
 #[test]
 fn a_later_access_hides_no_race_unless_it_is_reported_itself() {
     use Made::*;
-    assert_eq!(told_of(&[Line(1), Atomic], false), [(Line(1), false)]);
+    assert_eq!(told_of(&[Line(1), Scatter], false), [(Line(1), false)]);
     assert_eq!(told_of(&[Line(1), Line(2)], false), [(Line(2), false)]);
     assert_eq!(told_of(&[Line(1), Line(2)], true), [(Line(2), false), (Line(1), true)]);
 }

@@ -1,7 +1,7 @@
 //! What the agent leaves for `inflight diagnose`: a file of events for each process. Each is its
 //! length and its fields. Times are nanoseconds on CUPTI's clock.
 
-use crate::fields::{Frame, Reader, Writer, numbered};
+use crate::fields::{Field, Frame, Reader, Writer, numbered};
 use crate::framework::Loaded;
 use std::io::{self, Read};
 
@@ -111,9 +111,9 @@ impl Event {
                     .put(work.bytes)
             }
             Self::Name(name) => out.put('n').put(name),
-            Self::Stack(id, frames) => out.put('s').put(id).stack(frames),
+            Self::Stack(id, frames) => out.put('s').put(id).add(frames),
             Self::Gpu(device, name) => out.put('g').put(device).put(name),
-            Self::Loaded(loaded) => out.put('k').loaded(*loaded),
+            Self::Loaded(loaded) => out.put('k').add(loaded),
             Self::Dropped(count) => out.put('d').put(count),
             Self::Full => out.put('u'),
             Self::Failure(why) => out.put('f').put(why),
@@ -164,9 +164,9 @@ impl Event {
                 bytes: reader.take()?,
             }),
             'n' => Self::Name(reader.take()?),
-            's' => Self::Stack(reader.take()?, reader.stack()?),
+            's' => Self::Stack(reader.take()?, Field::read(reader)?),
             'g' => Self::Gpu(reader.take()?, reader.take()?),
-            'k' => Self::Loaded(reader.loaded()?),
+            'k' => Self::Loaded(Field::read(reader)?),
             'd' => Self::Dropped(reader.take()?),
             'u' => Self::Full,
             _ => Self::Failure(reader.take()?),

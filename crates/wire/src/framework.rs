@@ -1,6 +1,6 @@
 //! Which framework's words the advice is in.
 
-use crate::fields::{Reader, Writer};
+use crate::fields::{Field, Reader, Writer};
 
 /// What a process has loaded.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -44,19 +44,17 @@ impl Framework {
     }
 }
 
-impl Writer {
-    pub fn loaded(&mut self, Loaded { python, torch, cupy, jax }: Loaded) -> &mut Self {
-        self.put(python).put(torch).put(cupy).put(jax)
+impl Field for Loaded {
+    fn write(&self, out: &mut Writer) {
+        out.put(self.python).put(self.torch).put(self.cupy).put(self.jax);
     }
-}
 
-impl Reader<'_> {
-    pub fn loaded(&mut self) -> Option<Loaded> {
-        Some(Loaded {
-            python: self.take()?,
-            torch: self.take()?,
-            cupy: self.take()?,
-            jax: self.take()?,
+    fn read(fields: &mut Reader) -> Option<Self> {
+        Some(Self {
+            python: fields.take()?,
+            torch: fields.take()?,
+            cupy: fields.take()?,
+            jax: fields.take()?,
         })
     }
 }

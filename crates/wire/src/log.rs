@@ -2,9 +2,9 @@
 //!
 //! The agent maps the file into memory, so whatever it has written outlasts a crash or a kill. An
 //! entry is a count, a length, and that many bytes of NUL-separated fields, padded to 8 bytes.
-//! The length is written last.
+//! The length is written last. A record names an earlier one by its place among those of its kind.
 
-use crate::fields::{Frame, Reader, Writer, numbered};
+use crate::fields::{Field, Frame, Reader, Writer, numbered, record, records};
 use crate::framework::Loaded;
 
 pub const EXTENSION: &str = "log";
@@ -19,16 +19,18 @@ numbered! {
         GraphLaunches,
         CapturedKernels,
         UnwatchedCopies,
-        KernelsOnHostMemory,
+        UnwatchedPageable,
         ManagedAllocations,
         UnreadKernels,
         UnreadOperators,
-        LateOperators,
+        IndirectKernels,
+        EarlyLaunches,
         UnseenWaits,
         UnreadGraphs,
         CapturedHostFunctions,
-        UndecidedPairs,
-        UnsampledPairs,
+        InferredPairs,
+        MeetingPairs,
+        ForkedReaders,
         ForgottenAccesses,
         UnlistedRaces,
     }
@@ -45,133 +47,142 @@ numbered! {
         Free,
         Cpu,
         SystemCall,
+        Wait,
     }
 }
 
-/// Streams other than the default are numbered from 1, in the order of their first use.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum StreamName {
-    Default,
-    PerThread(u64),
-    Created(u64),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Side {
-    pub action: Action,
-    pub writes: bool,
-    /// The kernel's or the call's.
-    pub name: String,
-    /// PyTorch's, or empty.
-    pub operator: String,
-    /// Whether it writes a tensor that its operator has only just allocated.
-    pub is_new_tensor: bool,
-    /// `None` is the CPU.
-    pub stream: Option<StreamName>,
-    /// Innermost first.
-    pub stack: Vec<Frame>,
-    /// Whether its thread has no Python frames, so that those of the main thread's last call stand in.
-    pub is_other_thread: bool,
-    /// Where it was captured, if it is part of a graph.
-    pub captured: Option<Vec<Frame>>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Race {
-    pub sides: [Side; 2],
-    pub address: u64,
-    /// 0 if neither side's size is known.
-    pub bytes: u64,
-    pub waited_too_early: bool,
-    /// The place in this log of a race that stands for this one, unless it is suppressed.
-    pub superseded_by: Option<usize>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Record {
-    /// The process is not checked, or no longer is, and why.
-    Failure(String),
-    Tally(Tally),
-    /// A driver call that orders or moves data in a way that is not modelled.
-    Unmodelled(String),
-    Race(Box<Race>),
-    Loaded(Loaded),
-}
-
-impl Writer {
-    fn side(&mut self, side: &Side) {
-        self.put(side.action as usize)
-            .put(side.writes)
-            .put(&side.name)
-            .put(&side.operator);
-        self.put(side.is_new_tensor);
-        match side.stream {
-            None => self.put('c'),
-            Some(StreamName::Default) => self.put('d'),
-            Some(StreamName::PerThread(number)) => self.put('t').put(number),
-            Some(StreamName::Created(number)) => self.put('s').put(number),
-        };
-        self.stack(&side.stack);
-        self.put(side.is_other_thread).put(side.captured.is_some());
-        side.captured.iter().for_each(|frames| _ = self.stack(frames));
+numbered! {
+    /// Why a race is only possible.
+    Doubt {
+        NoSanitizer,
+        Unfinished,
+        Unmeasured,
+        TensorMap,
+        TooFine,
+        SharedPart,
+        NoMessage,
     }
 }
 
-impl Reader<'_> {
-    fn side(&mut self) -> Option<Side> {
-        Some(Side {
-            action: self.one_of(Action::ALL)?,
-            writes: self.take()?,
-            name: self.take()?,
-            operator: self.take()?,
-            is_new_tensor: self.take()?,
-            stream: match self.take()? {
-                'c' => None,
-                'd' => Some(StreamName::Default),
-                't' => Some(StreamName::PerThread(self.take()?)),
-                _ => Some(StreamName::Created(self.take()?)),
-            },
-            stack: self.stack()?,
-            is_other_thread: self.take()?,
-            captured: if self.take()? { Some(self.stack()?) } else { None },
-        })
+numbered! {
+    /// What became of a race's bytes while its first side was held back.
+    Effect {
+        Held,
+        Same,
+        Stale,
+        Changed,
     }
 }
 
-impl Record {
-    pub fn encode(&self) -> String {
-        let mut writer = Writer::default();
-        match self {
-            Self::Failure(why) => writer.put('f').put(why),
-            Self::Tally(tally) => writer.put('t').put(*tally as usize),
-            Self::Loaded(loaded) => writer.put('l').loaded(*loaded),
-            Self::Unmodelled(call) => writer.put('u').put(call),
-            Self::Race(race) => {
-                writer.put('r');
-                race.sides.iter().for_each(|side| writer.side(side));
-                writer.put(race.address).put(race.bytes).put(race.waited_too_early);
-                writer
-                    .put(race.superseded_by.map_or(String::new(), |at| at.to_string()))
-            }
-        };
-        writer.0
+numbered! {
+    /// What is counted of one place's copies.
+    CopyCount {
+        Made,
+        /// Uploads of bytes that it had not uploaded before.
+        NewBytes,
+        /// Downloads that something then read.
+        Read,
+        /// Uploads that bring back a download.
+        Returned,
     }
+}
 
-    fn decode(fields: &str) -> Option<Self> {
-        let mut reader = Reader(fields.split('\0'));
-        Some(match reader.take()? {
-            'f' => Self::Failure(reader.take()?),
-            't' => Self::Tally(reader.one_of(Tally::ALL)?),
-            'l' => Self::Loaded(reader.loaded()?),
-            'u' => Self::Unmodelled(reader.take()?),
-            _ => Self::Race(Box::new(Race {
-                sides: [reader.side()?, reader.side()?],
-                address: reader.take()?,
-                bytes: reader.take()?,
-                waited_too_early: reader.take()?,
-                superseded_by: reader.take(),
-            })),
-        })
+records! {
+    /// Streams other than the default are numbered from 1, in the order of their first use.
+    StreamName {
+        Default,
+        PerThread(number: u64),
+        Created(number: u64),
+    }
+}
+
+record! {
+    Side {
+        action: Action,
+        writes: bool,
+        /// The kernel's or the call's.
+        name: String,
+        /// PyTorch's, or empty.
+        operator: String,
+        /// As "float32[8, 1024]", or empty.
+        tensor: String,
+        /// `None` is the CPU.
+        stream: Option<StreamName>,
+        /// The stack that made its stream, and how many the same lines had made before.
+        stream_made: Option<(usize, usize)>,
+        buffer_made: Option<usize>,
+        stack: usize,
+        /// Whether its thread has no Python frames, so that those of the main thread's last call stand in.
+        is_other_thread: bool,
+        /// Where it was captured, if it is part of a graph.
+        captured: Option<usize>,
+        /// The same in another run of the program.
+        site: u64,
+    }
+}
+
+record! {
+    /// How to make a race happen in another run.
+    Aim {
+        /// That of its first side.
+        site: u64,
+        /// From the queueing of one side to the other's.
+        gap_ns: u64,
+        /// The first side's buffer, and where in it the sides collide.
+        buffer_bytes: usize,
+        offset: usize,
+        bytes: usize,
+        /// Whether a kernel was first launched between them. Loading one waits for the GPU.
+        has_load_between: bool,
+    }
+}
+
+record! {
+    Race {
+        first: Side,
+        second: Side,
+        address: usize,
+        bytes: usize,
+        aim: Aim,
+        doubt: Option<Doubt>,
+        waited_too_early: bool,
+        /// Whether the first's stream was given nothing more before the second.
+        is_last_of_stream: bool,
+        /// Whether PyTorch's allocator gave the first's memory to another tensor, and `record_stream` would stop that.
+        is_reuse: bool,
+        /// A race that stands for this one, unless it is suppressed.
+        superseded_by: Option<usize>,
+        /// A race whose second side, by waiting for this one's first stream, would remove this one too.
+        follows: Option<usize>,
+        /// The test or the cell that was running, or empty.
+        test: String,
+        /// For `inflight waits`: the `Wait`s that order it. It is a race only if there are none.
+        ordered_by: Vec<usize>,
+    }
+}
+
+records! {
+    Record {
+        /// The process is not checked, or no longer is, and why.
+        Failure(why: String),
+        Tally(tally: Tally),
+        /// A driver call that orders or moves data in a way that is not modelled.
+        Unmodelled(call: String),
+        Loaded(loaded: Loaded),
+        /// The file that the process runs.
+        Program(path: String),
+        Frame(frame: Frame),
+        /// Innermost first.
+        Stack(frames: Vec<usize>),
+        /// A possible one has the count 0 once it has been decided.
+        Race(race: Box<Race>),
+        /// Of the accesses in the file of `crate::shared`.
+        Shared(side: Box<Side>),
+        /// At the site of an `Aim`.
+        Provoked(site: u64, effect: Effect),
+        Wait(side: Box<Side>),
+        /// With the size of the first.
+        Copies(side: Box<Side>, bytes: usize, count: CopyCount),
     }
 }
 

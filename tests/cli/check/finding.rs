@@ -45,16 +45,53 @@ fn finds_each_race_in(
 
 #[test]
 fn in_programs_that_call_the_driver() {
-    finds_each_race_in("races.py", 30, |bench, words| bench.check("races.py", words));
+    finds_each_race_in("races.py", 26, |bench, words| bench.check("races.py", words));
+}
+
+#[test]
+fn in_kernels_that_are_measured() {
+    finds_each_race_in("kernels.py", 10, |bench, words| {
+        bench.check("kernels.py", words)
+    });
+}
+
+#[test]
+fn between_processes() {
+    for (name, title) in [
+        (
+            "child_reads_late",
+            "A download writes pinned memory that a forked child may still be reading",
+        ),
+        (
+            "child_reads_early",
+            "A forked child reads pinned memory that a download may still be writing",
+        ),
+        (
+            "acknowledged_early",
+            "An upload writes a buffer that a download in another process may still be reading",
+        ),
+    ] {
+        let bench = Bench::new("");
+        let (outcome, report) = bench.check("processes.py", name);
+        outcome.ended(3, title);
+        assert_eq!(
+            (&report["status"], report["races"].as_array().unwrap().len()),
+            (&0.into(), 1)
+        );
+        bench
+            .check("processes.py", &format!("{name} fixed"))
+            .0
+            .ended(0, "No race found");
+    }
 }
 
 #[test]
 #[ignore = "needs PyTorch, though no GPU"]
 fn in_pytorch_operators() {
-    let cupti = fake_driver::folder(env!("CARGO_TARGET_TMPDIR")).join("libcuda.so");
+    let library = fake_driver::folder(env!("CARGO_TARGET_TMPDIR")).join("libcuda.so");
     finds_each_race_in("operators.py", 15, |bench, words| {
         let mut command = bench.checking(
-            &format!("--cupti {}", cupti.display()),
+            &format!("--sanitizer {}", library.display()),
             "operators.py",
             words,
         );

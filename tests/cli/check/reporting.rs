@@ -60,7 +60,7 @@ fn the_users_frame_comes_first_and_their_text_stays_text() {
     let mut command = bench.command("check --out out python3 -B");
     let outcome =
         Outcome::from(command.arg(name).env("PYTHONPATH", packages).output().unwrap());
-    outcome.ended(3, "at <b>é 漢 .py:4 in <module> up(device(), host, 0) # <script> inside driver.py:");
+    outcome.ended(3, "at <b>é 漢 .py:4 in <module> 3 | host = pinned() 4 > up(device(), host, 0) # <script> 5 | host[0] = 1 inside driver.py:");
     let page =
         std::fs::read_to_string(bench.folder.path().join("out/races.html")).unwrap();
     assert!(page.contains("<svg") && page.contains("漢"));
@@ -117,5 +117,77 @@ fn the_files_hold_no_argument_and_no_whole_path() {
     for file in ["out/races.json", "out/races.html"] {
         let text = std::fs::read_to_string(bench.folder.path().join(file)).unwrap();
         assert!(!text.contains("hunter2") && !text.contains(ROOT), "{file}");
+    }
+}
+
+#[test]
+fn races_that_one_wait_removes_are_one_report_and_any_number_of_others_a_short_one() {
+    let bench = Bench::new("");
+    bench
+        .check("habits.py", "many_lines together")
+        .0
+        .ended(3, "699 more races have the same cause");
+    assert_eq!(bench.races_json()["races"].as_array().unwrap().len(), 1);
+    let (outcome, _) = bench.check("habits.py", "many_lines");
+    outcome.ended(3, "And 650 more.");
+    let page = std::fs::metadata(bench.folder.path().join("out/races.html")).unwrap();
+    assert!(outcome.stderr.lines().count() < 500 && page.len() < 1 << 20, "{page:?}");
+}
+
+#[test]
+fn a_librarys_own_race_is_given_with_its_version_and_its_suppression() {
+    let bench = Bench::new("");
+    let packages = bench.folder.path().join("site-packages");
+    for (file, text) in [
+        (
+            "cache/io.py",
+            "from driver import *\ndef load():\n    start()\n    down(host := pinned(), device(), 0)\n    host[0]\n",
+        ),
+        ("kv_cache-1.2.dist-info/RECORD", "cache/io.py,,\n"),
+    ] {
+        std::fs::create_dir_all(packages.join(file).parent().unwrap()).unwrap();
+        std::fs::write(packages.join(file), text).unwrap();
+    }
+    std::fs::copy(program("driver.py"), packages.join("driver.py")).unwrap();
+    bench.save("main.py", "import cache.io\ncache.io.load()\n");
+    let check = |options: &str| {
+        let mut command = bench.command(&format!("check {options} python3 -B main.py"));
+        Outcome::from(
+            command
+                .env("PYTHONPATH", &packages)
+                .env("GITHUB_ACTIONS", "true")
+                .output()
+                .unwrap(),
+        )
+    };
+    let outcome = check("--out out");
+    outcome.ended(3, "Both sides lie in cache 1.2, at cache/io.py:4 in load and at cache/io.py:5 in load.");
+    outcome.ended(3, "::error file=main.py,line=2,title=Race%3A The CPU reads");
+    bench.save(
+        "known",
+        bench.races_json()["races"][0]["library"]["suppression"].as_str().unwrap(),
+    );
+    check("--suppressions known").ended(0, "No other race");
+}
+
+#[test]
+fn a_provoked_run_says_what_became_of_the_bytes_and_prints_its_output_once() {
+    let bench = Bench::new("");
+    bench.save("input", "typed");
+    for (name, status, proof, printed) in [
+        ("reads_too_early", 3, "really were stale, 1 of the 1 times", "typed False\n"),
+        ("reads_too_early same", 3, "It looks harmless", "typed True\n"),
+        ("echo_and_fail", 7, "No race found", "typed []\n"),
+    ] {
+        let input = std::fs::File::open(bench.folder.path().join("input")).unwrap();
+        let outcome = Outcome::from(
+            bench
+                .checking("--provoke", "habits.py", name)
+                .stdin(input)
+                .output()
+                .unwrap(),
+        );
+        outcome.ended(status, proof);
+        assert_eq!(outcome.stdout, printed);
     }
 }

@@ -163,18 +163,44 @@ fn what_was_not_followed_is_counted_and_said() {
     let gaps = Vec::from_iter(
         gaps.map(|gap| format!("{} {}", gap["count"], gap["id"].as_str().unwrap())),
     );
-    assert_eq!(gaps, ["904 unwatched_copies", "1 kernels_on_host_memory"]);
+    assert_eq!(gaps, ["904 unwatched_copies"]);
 }
 
 #[test]
-fn kernels_count_as_not_followed_until_it_is_known_whether_they_write() {
-    let (outcome, report) = habit("ends_before_its_kernels");
-    outcome.ended(0, "but some of the work could not be followed");
-    assert_eq!(report["not_followed"][0]["id"], "unsampled_pairs");
-    assert_eq!(
-        habit("ends_after_its_kernels").1["not_followed"],
-        serde_json::json!([])
-    );
+fn what_cannot_be_decided_is_a_possible_race_with_its_lines_and_its_reason() {
+    habit("two_readers").0.ended(0, "No race found in 0 copies and 2 kernels.");
+    for (faults, name, reason) in [
+        ("no_sanitizer=1", "two_readers", "pip install nvidia-cuda-sanitizer-api"),
+        ("", "two_readers dies", "the process ended before"),
+        ("", "through_a_tensor_map", "through a tensor map"),
+    ] {
+        let bench = Bench::new(faults);
+        let (outcome, report) = bench.check("habits.py", name);
+        outcome.ended(1, reason);
+        outcome.ended(1, "Found 1 possible race");
+        assert!(
+            report["races"] == serde_json::json!([])
+                && report["possible_races"][0]["first"]["place"]["line"].is_u64()
+        );
+        bench.save("known", "habits.py");
+        Outcome::from(
+            bench.checking("--suppressions known", "habits.py", name).output().unwrap(),
+        )
+        .ended(0, "No other race");
+    }
+    Bench::new("no_sanitizer=1").check("habits.py", "race").0.ended(3, "Found 1 race");
+}
+
+#[test]
+fn kernels_that_meet_at_an_atomic_do_not_race() {
+    habit("meet_at_a_flag").0.ended(0, "also meet at an atomic");
+}
+
+#[test]
+fn a_kernel_that_no_verdict_needs_is_unpatched_even_if_the_program_never_waits() {
+    habit("long_on_one_stream")
+        .0
+        .ended(0, "No race found in 0 copies and 100 kernels.");
 }
 
 #[test]

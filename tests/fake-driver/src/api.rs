@@ -4,6 +4,7 @@
 use crate::habits::{self, has, setting};
 use crate::kernels::{self, Function};
 use crate::machine::*;
+use crate::sanitizer::{self, Touch};
 use crate::{activity, cupti};
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -45,7 +46,15 @@ struct Capture {
     thread: std::thread::ThreadId,
     invalid: bool,
     work: Vec<Work>,
+    kernels: Vec<Launched>,
 }
+
+/// A function, its module, and what it touches.
+type Launched = (usize, usize, Vec<Touch>);
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct IpcHandle([usize; 8]);
 
 impl Capture {
     fn forbids(&self, call: &str) -> bool {
@@ -68,9 +77,12 @@ struct Driver {
     version: i32,
     /// How many polls of an event it takes to get its work done.
     patience: u32,
+    stream_polls: u32,
     capture: Option<Capture>,
     /// A graph and its executable form share a handle.
-    graphs: HashMap<usize, Vec<Work>>,
+    graphs: HashMap<usize, (Vec<Work>, Vec<Launched>)>,
+    /// The kernels of the call in progress, for the Sanitizer API.
+    launched: Vec<Launched>,
     /// Events whose records have not been submitted, and the one that is shared.
     held: Vec<usize>,
     shared: usize,
@@ -106,6 +118,10 @@ thread_local! {
 
 fn driver() -> MutexGuard<'static, Driver> {
     DRIVER.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn is_idle() -> bool {
+    driver().machine.is_idle(CONTEXT.get())
 }
 
 fn limit(on_device: bool) -> usize {
@@ -292,7 +308,19 @@ fn call(
         }
         body(driver)
     };
-    let status = run(&mut driver()).err().unwrap_or(0);
+    let (status, launched) = {
+        let driver = &mut driver();
+        (run(driver).err().unwrap_or(0), std::mem::take(&mut driver.launched))
+    };
+    for (function, module, touches) in launched {
+        sanitizer::launch(function, module, name == "cuGraphLaunch", &touches);
+    }
+    if name == "cuModuleLoadData" && status == 0 {
+        // SAFETY: its first argument is where it has put the module.
+        sanitizer::loaded(CONTEXT.get(), unsafe {
+            **parameters.cast::<*const usize>()
+        });
+    }
     if name == "cuEventDestroy_v2" && *REUSES_EVENTS {
         std::thread::sleep(Duration::from_millis(400));
     }
@@ -440,19 +468,22 @@ entry_points! { d;
     cuStreamGetPriority(_stream: usize, out: *mut i32) { *out = 0 }
     cuStreamBeginCapture_v2(stream: usize, mode: u32) {
         let thread = std::thread::current().id();
-        d.capture = Some(Capture { stream, mode, thread, invalid: false, work: Vec::new() })
+        d.capture = Some(Capture { stream, mode, thread, invalid: false, work: Vec::new(), kernels: Vec::new() })
     }
     cuStreamEndCapture(_stream: usize, graph: *mut usize) {
         *graph = 0;
         let capture = d.capture.take().ok_or(INVALID_VALUE)?;
         if capture.invalid { return Err(CAPTURE_INVALIDATED) }
         *graph = d.handle();
-        d.graphs.insert(*graph, capture.work);
+        d.graphs.insert(*graph, (capture.work, capture.kernels));
     }
-    cuGraphCreate(out: *mut usize, _flags: u32) { *out = d.handle(); d.graphs.insert(*out, Vec::new()); }
+    cuGraphCreate(out: *mut usize, _flags: u32) { *out = d.handle(); d.graphs.insert(*out, Default::default()); }
+    cuGraphAddEmptyNode(_node: usize, _graph: usize, _after: usize, _count: usize) {}
     cuGraphInstantiateWithFlags(out: *mut usize, graph: usize, _flags: u64) { *out = graph }
     cuGraphLaunch(graph: usize, stream: usize) {
-        for work in d.graphs.get(&graph).ok_or(INVALID_HANDLE)?.clone() { d.enqueue(stream, work)? }
+        let all;
+        (all, d.launched) = d.graphs.get(&graph).ok_or(INVALID_HANDLE)?.clone();
+        for work in all { d.enqueue(stream, work)? }
     }
     cuGraphExecDestroy(graph: usize) { d.graphs.remove(&graph); }
     cuGraphDestroy(_graph: usize) {}
@@ -463,6 +494,13 @@ entry_points! { d;
     cuThreadExchangeStreamCaptureMode(mode: *mut u32) { *mode = CAPTURE_MODE.replace(*mode) }
     cuStreamDestroy_v2(stream: usize) { d.stream(stream)?; }
     cuStreamSynchronize(stream: usize) { d.drain(stream)? }
+    cuStreamQuery(stream: usize) {
+        // Enough polls do the work, as for an event.
+        let own = d.stream(stream)?;
+        d.stream_polls += u32::from(!d.machine.reached(d.machine.end_of(own)));
+        if d.stream_polls % 3 == 0 { d.machine.run_to(d.machine.end_of(own)) }
+        if !d.machine.reached(d.machine.end_of(own)) { return Err(NOT_READY) }
+    }
     cuStreamWaitEvent(stream: usize, event: usize, _flags: u32) {
         if let Some(mark) = d.event(event)?.mark { d.enqueue(stream, Work::Wait(mark))? }
     }
@@ -522,6 +560,12 @@ entry_points! { d;
         d.shared = event;
         habits::announce_shared_event(false)
     }
+    // The bytes are not really shared.
+    cuIpcGetMemHandle(out: *mut IpcHandle, start: usize) { out.write_unaligned(IpcHandle([start; 8])) }
+    cuIpcOpenMemHandle_v2(out: *mut usize, _handle: IpcHandle, _flags: u32) { *out = d.allocate(Memory::Device, 1 << 18)? }
+    cuMemGetAddressRange_v2(start: *mut usize, bytes: *mut usize, address: usize) { (*start, *bytes) = (address, 1 << 18) }
+    cuMemMap(start: usize, bytes: usize, _offset: usize, _handle: u64, _flags: u64) { d.machine.register(start, bytes)? }
+    cuMemUnmap(start: usize, _bytes: usize) { d.machine.free(Memory::Registered, start)? }
     cuIpcOpenEventHandle(out: *mut usize) { *out = OPENED }
 
     cuModuleLoadData(out: *mut usize, ptx: *const c_char) {
@@ -531,15 +575,15 @@ entry_points! { d;
     cuModuleUnload(_module: usize) {}
     cuModuleGetFunction(out: *mut usize, module: usize, name: *const c_char) {
         let ptx = d.modules.get(module.wrapping_sub(1)).ok_or(INVALID_HANDLE)?;
-        d.functions.push(Function::new(ptx, CStr::from_ptr(name)));
+        d.functions.push(Function::new(ptx, module, CStr::from_ptr(name)));
         *out = d.functions.len()
     }
     cuFuncGetParamInfo(function: usize, index: usize, offset: *mut usize, size: *mut usize) {
         (*offset, *size) = *d.function(function)?.parameters.get(index).ok_or(INVALID_VALUE)?
     }
-    cuKernelGetParamInfo(_kernel: usize, _index: usize, _offset: usize, _size: usize) {
-        Err(INVALID_HANDLE)?
-    }
+    cuFuncGetModule(out: *mut usize, function: usize) { *out = d.function(function)?.module }
+    cuFuncGetName(out: *mut *const c_char, function: usize) { *out = d.function(function)?.name.as_ptr() }
+    cuFuncGetAttribute(out: *mut i32, attribute: u32, _function: usize) { *out = if attribute == 6 { 90 } else { 0 } } // It is for Hopper.
     cuLaunchHostFunc(stream: usize, function: extern "C" fn(usize), data: usize) {
         d.enqueue(stream, Work::HostFunction(function, data))?
     }
@@ -550,10 +594,15 @@ entry_points! { d;
         function: usize, blocks: u32, _y: u32, _z: u32, _i: u32, _j: u32, _k: u32, _shared: u32,
         stream: usize, arguments: *const *const usize, _extra: usize
     ) {
-        let kind = d.function(function)?.kind;
-        for work in kernels::work_of(&mut d.machine, kind, blocks, arguments)? {
-            d.enqueue(stream, work)?
+        let Function { kind, module, ref parameters, .. } = *d.function(function)?;
+        let parameters = parameters.len();
+        let all = kernels::work_of(&mut d.machine, (kind, parameters), blocks, arguments)?;
+        let launched = (function, module, all.iter().flat_map(kernels::touches).collect());
+        match d.capture_of(stream) {
+            Some(capture) => capture.kernels.push(launched),
+            None => d.launched.push(launched),
         }
+        for work in all { d.enqueue(stream, work)? }
     }
 }
 

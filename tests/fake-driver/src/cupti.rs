@@ -24,10 +24,26 @@ struct CallbackData {
     correlation: u32,
 }
 
-type Callback = unsafe extern "C" fn(usize, u32, u32, &CallbackData);
+pub type Callback = unsafe extern "C" fn(usize, u32, u32, *const ());
 
 /// The subscriber, and the numbers of the functions that it has asked for.
 static SUBSCRIBER: RwLock<Option<(Callback, Vec<u32>)>> = RwLock::new(None);
+
+/// The Sanitizer API's subscriber is told of every function, with data that begins alike.
+const EVERY: u32 = u32::MAX;
+
+pub fn subscribe_sanitizer(callback: Callback) {
+    *SUBSCRIBER.write().unwrap() = Some((callback, vec![EVERY]));
+}
+
+pub fn sanitizer() -> Option<Callback> {
+    SUBSCRIBER
+        .read()
+        .unwrap()
+        .as_ref()
+        .filter(|(_, enabled)| enabled == &[EVERY])
+        .map(|one| one.0)
+}
 
 pub fn inject() {
     unsafe extern "C" {
@@ -59,7 +75,7 @@ pub fn announce(
         let id =
             NAMES.iter().position(|known| known.strip_suffix('\0') == Some(name))?
                 as u32;
-        enabled.contains(&id).then_some((*callback, id))
+        (enabled.contains(&id) || enabled == &[EVERY]).then_some((*callback, id))
     };
     let Some((callback, id)) = SUBSCRIBER.read().unwrap().as_ref().and_then(wanted)
     else {
@@ -77,7 +93,7 @@ pub fn announce(
             0,
             DRIVER_API,
             id,
-            &CallbackData {
+            std::ptr::from_ref(&CallbackData {
                 is_exit,
                 function_name,
                 parameters,
@@ -87,7 +103,8 @@ pub fn announce(
                 context_number: 0,
                 scratch,
                 correlation,
-            },
+            })
+            .cast(),
         )
     }
 }

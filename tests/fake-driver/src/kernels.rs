@@ -2,22 +2,34 @@
 
 use crate::habits::setting;
 use crate::machine::{Machine, Status, Work};
+use crate::sanitizer::Touch;
 use std::ffi::{CStr, CString};
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 /// A kernel does the work of the first of these that is in its name. Any other only passes time.
-const KINDS: [&str; 7] =
-    ["cube", "touch", "train", "copy_runs", "widen", "gather", "watch"];
+const KINDS: [&str; 10] = [
+    "inflight_look",
+    "inflight_hold",
+    "listed",
+    "cube",
+    "touch",
+    "train",
+    "copy_runs",
+    "widen",
+    "gather",
+    "watch",
+];
 
 pub struct Function {
     pub name: CString,
     pub kind: &'static str,
+    pub module: usize,
     /// Each one's offset and size.
     pub parameters: Vec<(usize, usize)>,
 }
 
 impl Function {
-    pub fn new(ptx: &str, name: &CStr) -> Self {
+    pub fn new(ptx: &str, module: usize, name: &CStr) -> Self {
         let text = name.to_string_lossy();
         let after = ptx.split_once(&format!(".entry {text}(")).unwrap_or_default().1;
         let declared =
@@ -32,7 +44,12 @@ impl Function {
         };
         let kind =
             KINDS.into_iter().find(|kind| text.contains(kind)).unwrap_or_default();
-        Self { name: name.into(), kind, parameters: declared.scan(0, place).collect() }
+        Self {
+            name: name.into(),
+            kind,
+            module,
+            parameters: declared.scan(0, place).collect(),
+        }
     }
 }
 
@@ -42,6 +59,8 @@ pub enum Map {
     /// Adds words of 8 bytes to one.
     Sum,
     Widen,
+    /// Hashes every so many bytes.
+    Hash(usize),
     /// Writes this word.
     Put(usize),
     /// Rows of so many 16-byte units, whose numbers are at this address.
@@ -67,6 +86,13 @@ impl Map {
                         (to as *mut u64, from_raw_parts(from as *const u64, count));
                     *to = words.iter().fold(*to, |sum, word| sum.wrapping_add(*word));
                 }
+                Self::Hash(stride) => {
+                    let bytes =
+                        from_raw_parts(from as *const u8, count).iter().step_by(stride);
+                    (to as *mut u32).write(bytes.fold(0, |hash: u32, &byte| {
+                        hash.wrapping_mul(31).wrapping_add(byte.into())
+                    }))
+                }
                 Self::Put(word) => (to as *mut usize).write(word),
                 Self::Widen => (from_raw_parts_mut(to as *mut f32, count).iter_mut())
                     .zip(from_raw_parts(from as *const u8, count))
@@ -89,7 +115,7 @@ impl Map {
 /// `arguments` must be those of the kernel.
 pub unsafe fn work_of(
     machine: &mut Machine,
-    kind: &str,
+    (kind, parameters): (&str, usize),
     blocks: u32,
     arguments: *const *const usize,
 ) -> Result<Vec<Work>, Status> {
@@ -113,6 +139,19 @@ pub unsafe fn work_of(
         )
     };
     Ok(match kind {
+        "inflight_look" => {
+            vec![map(Map::Hash(word(2)), (word(0), 1), (word(3), 4), word(1))?]
+        }
+        "inflight_hold" => vec![map(Map::Put(1), (word(1), 8), (word(1), 8), 1)?],
+        // Its last argument is the address of a count, and of so many touches.
+        "listed" => {
+            let list = word(parameters - 1) as *const usize;
+            // SAFETY: the caller's promise.
+            unsafe { from_raw_parts(list.add(1).cast(), *list) }
+                .iter()
+                .map(|&touch| Work::Marks(touch))
+                .collect()
+        }
         "cube" => vec![map(Map::Cube, (word(0), 4), (word(1), word(2) * 4), word(2))?],
         "widen" => {
             vec![map(Map::Widen, (word(0), 1), (word(1), word(2) * 4), word(2))?]
@@ -155,4 +194,23 @@ pub unsafe fn work_of(
         }
         _ => vec![Work::Nothing],
     })
+}
+
+/// What a patch would see of a kernel's work.
+pub fn touches(work: &Work) -> Vec<Touch> {
+    match *work {
+        Work::Marks(touch) => vec![touch],
+        Work::Copy { to, from, bytes } => vec![[from, bytes, 0], [to, bytes, 1]],
+        Work::Map { map, to, from, count } => {
+            let [read, written] = match map {
+                Map::Cube => [4 * count; 2],
+                Map::Sum => [8 * count, 8],
+                Map::Widen => [count, 4 * count],
+                Map::Gather { .. } => [16, 16 * count],
+                Map::Put(_) | Map::Hash(_) => [0, 4],
+            };
+            vec![[from, read, 0], [to, written, 1]]
+        }
+        _ => Vec::new(),
+    }
 }

@@ -6,6 +6,7 @@
 //!
 //! - Faults: `init=CODE`, `init_seconds=N`, `abort=1`, `version=N`, `devices=N`,
 //!   `device_memory=BYTES`, `pinned_memory=BYTES`, `fail_call=N`, and `cupti=CODE` for a subscriber.
+//! - `no_sanitizer=1`: the Sanitizer API refuses, as it also does with `cupti`.
 //! - `batching=1`: as on Windows, work reaches the GPU only at a query or a wait.
 //! - `reuses_events=1`: a destroyed event's handle is given out again, before that slow call returns.
 //! - `dropped=N`: CUPTI says that it has dropped so many records.
@@ -22,3 +23,4 @@ mod habits;
 mod kernels;
 mod machine;
 mod nvml;
+mod sanitizer;

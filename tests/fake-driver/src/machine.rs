@@ -45,6 +45,8 @@ pub enum Work {
         seed: usize,
     },
     Nothing,
+    /// It changes no byte, but a patch sees it.
+    Marks(crate::sanitizer::Touch),
     Stamp {
         event: usize,
     },
@@ -84,7 +86,34 @@ pub enum Memory {
 struct Block {
     kind: Memory,
     bytes: usize,
-    _storage: Vec<u8>,
+    _storage: Storage,
+}
+
+/// Pinned memory is shared with a forked child, as the real driver's is.
+enum Storage {
+    Heap(#[expect(dead_code, reason = "it is only kept")] Vec<u8>),
+    Shared(usize, usize),
+}
+
+unsafe extern "C" {
+    fn mmap(
+        at: usize,
+        bytes: usize,
+        protection: i32,
+        flags: i32,
+        file: i32,
+        offset: usize,
+    ) -> usize;
+    fn munmap(start: usize, bytes: usize) -> i32;
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        if let Self::Shared(start, bytes) = *self {
+            // SAFETY: it was mapped with this size.
+            unsafe { munmap(start, bytes) };
+        }
+    }
 }
 
 #[derive(Default)]
@@ -108,9 +137,23 @@ impl Machine {
     /// New memory is full of a pattern, so reading it unwritten shows. Pinned memory shares no page
     /// with the heap.
     pub fn allocate(&mut self, kind: Memory, bytes: usize) -> usize {
-        let alignment = if kind == Memory::Pinned { 4096 } else { 256 };
-        let mut storage = vec![0xCD; bytes + 2 * alignment];
-        let start = (storage.as_mut_ptr() as usize).next_multiple_of(alignment);
+        const SHARED_AND_ANONYMOUS: i32 = 0x21;
+        let (start, storage) = if kind == Memory::Pinned {
+            // SAFETY: a new mapping disturbs nothing, and is as large as that.
+            let start = unsafe {
+                let start = mmap(0, bytes + 4096, 3, SHARED_AND_ANONYMOUS, -1, 0);
+                assert!(start != usize::MAX);
+                (start as *mut u8).write_bytes(0xCD, bytes);
+                start
+            };
+            (start, Storage::Shared(start, bytes + 4096))
+        } else {
+            let mut storage = vec![0xCD; bytes + 512];
+            (
+                (storage.as_mut_ptr() as usize).next_multiple_of(256),
+                Storage::Heap(storage),
+            )
+        };
         self.insert(start, Block { kind, bytes, _storage: storage });
         start
     }
@@ -123,7 +166,11 @@ impl Machine {
         }
         self.insert(
             start,
-            Block { kind: Memory::Registered, bytes, _storage: Vec::new() },
+            Block {
+                kind: Memory::Registered,
+                bytes,
+                _storage: Storage::Heap(Vec::new()),
+            },
         );
         Ok(())
     }
@@ -232,6 +279,10 @@ impl Machine {
         busy.into_iter().rev().map(|(_, stream)| stream).collect()
     }
 
+    pub fn is_idle(&self, context: usize) -> bool {
+        self.busy(context).is_empty()
+    }
+
     pub fn run_all(&mut self, context: usize) {
         for stream in self.busy(context) {
             self.run_to(self.end_of(stream));
@@ -298,7 +349,7 @@ impl Machine {
             Work::HostFunction(function, data) => {
                 std::thread::spawn(move || function(data)).join().unwrap()
             }
-            Work::Nothing => {}
+            Work::Nothing | Work::Marks(_) => {}
         }
     }
 }

@@ -19,7 +19,9 @@ pub fn compile(source: Option<&Path>, folder: PathBuf) -> PathBuf {
     let status =
         Command::new("bash").arg(script).arg(scratch.path()).args(source).status();
     assert!(status.unwrap().success());
-    for file in ["libcuda.so", "libnvidia-ml.so.1", "libcupti.so.13"] {
+    for file in
+        ["libcuda.so", "libnvidia-ml.so.1", "libcupti.so.13", "libsanitizer-public.so"]
+    {
         std::fs::rename(scratch.path().join(file), folder.join(file)).unwrap();
     }
     folder

@@ -2,13 +2,14 @@
 
 use super::memory::Kind;
 use inflight_races::Region;
-use std::ffi::{c_char, c_void};
+use std::ffi::c_void;
 
 pub enum Call {
     /// Each source with its target. One that makes the host wait has no stream.
     Copy {
         ends: Vec<[End; 2]>,
         stream: Option<usize>,
+        order: CopyOrder,
     },
     Memset {
         region: Region,
@@ -21,12 +22,22 @@ pub enum Call {
     Order(Order),
     Memory(Memory),
     Graph(Graph),
-    LoadModule {
-        image: *const c_char,
-    },
     UnloadModule,
+    /// It ends a context, or may.
+    EndContext,
+    /// It is followed no further.
+    Ignored,
     /// It may order work or touch memory, in a way that is not followed.
     Unmodelled,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum CopyOrder {
+    /// Whether the host waits depends on its memory.
+    Usual,
+    Batch,
+    /// It takes turns with all the work of these two contexts, and of the current one.
+    BetweenContexts([usize; 2]),
 }
 
 pub struct End {
@@ -46,8 +57,25 @@ pub enum Known {
 pub struct Launch {
     pub function: usize,
     pub stream: usize,
-    pub threads: usize,
+    /// Of its grid and of a block.
+    pub shape: [u32; 6],
+    pub shared_bytes: u32,
     pub values: Values,
+    pub attributes: Attributes,
+}
+
+impl Launch {
+    pub fn threads(&self) -> usize {
+        self.shape.into_iter().fold(1, |all, size| all.saturating_mul(size as usize))
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Attributes {
+    /// Whether it may begin before the last kernel of its stream has ended, or lets another.
+    pub is_early: bool,
+    /// The events that it records when it has begun, and when it says so itself.
+    pub events: [Option<usize>; 2],
 }
 
 /// A launch's arguments: a pointer to each, or all in one buffer of so many bytes, as cuBLAS passes them.
@@ -96,10 +124,19 @@ pub enum Order {
     DestroyEvent {
         event: usize,
     },
+    /// One that other processes can record and wait for.
+    ShareEvent {
+        event: Out,
+    },
     AwaitStream {
         stream: usize,
+        is_query: bool,
     },
-    AwaitEvents([usize; 2]),
+    AwaitEvent {
+        event: usize,
+        is_query: bool,
+    },
+    TimeEvents([usize; 2]),
     /// 0 is the current one.
     AwaitContext {
         context: usize,
@@ -108,20 +145,65 @@ pub enum Order {
 
 #[derive(Clone, Copy)]
 pub enum Memory {
-    Allocate { kind: Kind, start: Out, bytes: usize },
-    AllocateRows { start: Out, pitch: Out, rows: usize },
-    AllocateOnStream { start: Out, bytes: usize, stream: usize },
-    Map { start: usize, bytes: usize },
-    Register { start: usize, bytes: usize, is_writable: bool },
-    Free { start: usize },
-    FreeOnStream { start: usize, stream: usize },
-    Unmap { start: usize, bytes: usize },
+    Allocate {
+        kind: Kind,
+        start: Out,
+        bytes: usize,
+    },
+    AllocateRows {
+        start: Out,
+        pitch: Out,
+        rows: usize,
+    },
+    AllocateOnStream {
+        start: Out,
+        bytes: usize,
+        stream: usize,
+    },
+    Map {
+        start: usize,
+        bytes: usize,
+        handle: u64,
+    },
+    /// The handle's 64 bytes are there once the call has succeeded.
+    Export {
+        start: usize,
+        handle: *const [u8; 64],
+    },
+    Import {
+        start: Out,
+        name: u64,
+    },
+    Close {
+        start: usize,
+    },
+    Register {
+        start: usize,
+        bytes: usize,
+        is_writable: bool,
+    },
+    Free {
+        start: usize,
+    },
+    FreeOnStream {
+        start: usize,
+        stream: usize,
+    },
+    Unmap {
+        start: usize,
+        bytes: usize,
+    },
 }
 
 #[derive(Clone, Copy)]
 pub enum Graph {
+    Create {
+        graph: Out,
+    },
+    /// With the graph that it adds to, if any.
     BeginCapture {
         stream: usize,
+        onto: Option<usize>,
     },
     EndCapture {
         stream: usize,

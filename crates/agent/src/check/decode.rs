@@ -1,8 +1,11 @@
 //! From a function's name and CUPTI's struct of its arguments to a `Call`. Where several functions
 //! begin with the same arguments, the shortest one's struct serves for them all.
 
-use super::calls::{Call, End, Graph, Known, Launch, Memory, Order, Out, Values};
+use super::calls::{
+    Attributes, Call, CopyOrder, End, Graph, Known, Launch, Memory, Order, Out, Values,
+};
 use super::memory::Kind;
+use crate::shared::inside;
 use crate::sys::cuda;
 use inflight_races::Region;
 use inflight_wire::CallKind;
@@ -42,10 +45,22 @@ pub fn decoder(name: &str) -> Option<Decoder> {
 
 /// Newer drivers add functions, and these marks are those of any that may matter.
 fn is_unmodelled(name: &str) -> bool {
-    let starts = ["cuMemAlloc", "cuMemFree", "cuIpcOpen", "cuStreamUpdateCapture"];
+    let starts = [
+        "cuMemAlloc",
+        "cuMemFree",
+        "cuIpcOpen",
+        "cuStreamUpdateCapture",
+        "cuGraphAddDependencies",
+        "cuGraphRemoveDependencies",
+        "cuMemPoolDestroy",
+        "cuMemPoolImport",
+        "cuMemImport",
+        "cuGraphicsMap",
+        "cuGraphicsUnmap",
+        "cuMulticastBind",
+    ];
     let words = ["Wait", "Signal", "RecordEvent", "BatchMemOp", "Decompress"];
     CallKind::of(name).is_some_and(|kind| kind.queues_work() || kind.is_wait())
-        && !name.contains("Prefetch")
         || starts.iter().any(|start| name.starts_with(start))
         || !name.starts_with("cuGraph") && words.iter().any(|word| name.contains(word))
 }
@@ -168,7 +183,11 @@ fn copying(name: &str) -> Option<Decoder> {
         bytes: usize,
         stream: Option<usize>,
     ) -> Call {
-        Call::Copy { ends: vec![linear([from, to], bytes)], stream }
+        Call::Copy {
+            ends: vec![linear([from, to], bytes)],
+            stream,
+            order: CopyOrder::Usual,
+        }
     }
     fn fill(
         start: u64,
@@ -192,14 +211,18 @@ fn copying(name: &str) -> Option<Decoder> {
         "cuMemcpyDtoHAsync_v2" => cuda::cuMemcpyDtoHAsync_v2_params |p| copy((p.srcDevice as _, OnDevice), (p.dstHost as _, Nothing), p.ByteCount, on(p.hStream));
         "cuMemcpyDtoD_v2" => cuda::cuMemcpyDtoD_v2_params |p| copy((p.srcDevice as _, OnDevice), (p.dstDevice as _, OnDevice), p.ByteCount, None);
         "cuMemcpyDtoDAsync_v2" => cuda::cuMemcpyDtoDAsync_v2_params |p| copy((p.srcDevice as _, OnDevice), (p.dstDevice as _, OnDevice), p.ByteCount, on(p.hStream));
-        "cuMemcpyPeer" => cuda::cuMemcpyPeer_params |p| copy((p.srcDevice as _, OnDevice), (p.dstDevice as _, OnDevice), p.ByteCount, None);
+        "cuMemcpyPeer" => cuda::cuMemcpyPeer_params |p| Call::Copy {
+            ends: vec![linear([(p.srcDevice as _, OnDevice), (p.dstDevice as _, OnDevice)], p.ByteCount)],
+            stream: None,
+            order: CopyOrder::BetweenContexts([p.srcContext as _, p.dstContext as _]),
+        };
         "cuMemcpyPeerAsync" => cuda::cuMemcpyPeerAsync_params |p| copy((p.srcDevice as _, OnDevice), (p.dstDevice as _, OnDevice), p.ByteCount, on(p.hStream));
-        "cuMemcpy2D_v2" | "cuMemcpy2DUnaligned_v2" => cuda::cuMemcpy2D_v2_params |p| Call::Copy { ends: rows(p.pCopy.as_ref()?), stream: None };
-        "cuMemcpy2DAsync_v2" => cuda::cuMemcpy2DAsync_v2_params |p| Call::Copy { ends: rows(p.pCopy.as_ref()?), stream: on(p.hStream) };
-        "cuMemcpy3D_v2" | "cuMemcpy3DPeer" => cuda::cuMemcpy3D_v2_params |p| Call::Copy { ends: slices(p.pCopy.as_ref()?), stream: None };
-        "cuMemcpy3DAsync_v2" | "cuMemcpy3DPeerAsync" => cuda::cuMemcpy3DAsync_v2_params |p| Call::Copy { ends: slices(p.pCopy.as_ref()?), stream: on(p.hStream) };
-        "cuMemcpyBatchAsync" => cuda::cuMemcpyBatchAsync_params |p| Call::Copy { ends: batch(&*(&raw const *p).cast())?, stream: on(p.hStream) };
-        "cuMemcpyBatchAsync_v2" => cuda::cuMemcpyBatchAsync_v2_params |p| Call::Copy { ends: batch(p)?, stream: on(p.hStream) };
+        "cuMemcpy2D_v2" | "cuMemcpy2DUnaligned_v2" => cuda::cuMemcpy2D_v2_params |p| Call::Copy { ends: rows(p.pCopy.as_ref()?), stream: None, order: CopyOrder::Usual };
+        "cuMemcpy2DAsync_v2" => cuda::cuMemcpy2DAsync_v2_params |p| Call::Copy { ends: rows(p.pCopy.as_ref()?), stream: on(p.hStream), order: CopyOrder::Usual };
+        "cuMemcpy3D_v2" | "cuMemcpy3DPeer" => cuda::cuMemcpy3D_v2_params |p| Call::Copy { ends: slices(p.pCopy.as_ref()?), stream: None, order: CopyOrder::Usual };
+        "cuMemcpy3DAsync_v2" | "cuMemcpy3DPeerAsync" => cuda::cuMemcpy3DAsync_v2_params |p| Call::Copy { ends: slices(p.pCopy.as_ref()?), stream: on(p.hStream), order: CopyOrder::Usual };
+        "cuMemcpyBatchAsync" => cuda::cuMemcpyBatchAsync_params |p| Call::Copy { ends: batch(&*(&raw const *p).cast())?, stream: on(p.hStream), order: CopyOrder::Batch };
+        "cuMemcpyBatchAsync_v2" => cuda::cuMemcpyBatchAsync_v2_params |p| Call::Copy { ends: batch(p)?, stream: on(p.hStream), order: CopyOrder::Batch };
 
         "cuMemsetD8_v2" => cuda::cuMemsetD8_v2_params |p| fill(p.dstDevice, 1, [p.N, 1, 0], None)?;
         "cuMemsetD16_v2" => cuda::cuMemsetD8_v2_params |p| fill(p.dstDevice, 2, [p.N, 1, 0], None)?;
@@ -242,38 +265,64 @@ unsafe fn values(each: *mut *mut c_void, extra: *mut *mut c_void) -> Values {
     }
 }
 
+/// # Safety
+/// It must have as many attributes as it says.
+unsafe fn attributes(config: &cuda::CUlaunchConfig) -> Attributes {
+    let mut found = Attributes::default();
+    for at in 0..if config.attrs.is_null() { 0 } else { config.numAttrs as usize } {
+        // SAFETY: the caller's promise. An attribute's number says which of its values is set.
+        unsafe {
+            let cuda::CUlaunchAttribute { id, value, .. } = &*config.attrs.add(at);
+            match *id {
+                cuda::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION => {
+                    found.is_early |= value.programmaticStreamSerializationAllowed != 0
+                }
+                cuda::CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT => {
+                    found.events[0] = Some(value.launchCompletionEvent.event as _)
+                }
+                cuda::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT => {
+                    (found.is_early, found.events[1]) =
+                        (true, Some(value.programmaticEvent.event as _))
+                }
+                _ => {}
+            }
+        }
+    }
+    found
+}
+
 fn launching(name: &str) -> Option<Decoder> {
     macro_rules! launch {
-        ($function:expr, $shape:expr, $values:expr) => {{
+        ($function:expr, $shape:expr, $values:expr, $attributes:expr) => {{
             let s = $shape;
-            let sizes = [
-                s.gridDimX,
-                s.gridDimY,
-                s.gridDimZ,
-                s.blockDimX,
-                s.blockDimY,
-                s.blockDimZ,
-            ];
-            let threads = sizes
-                .into_iter()
-                .fold(1usize, |all, size| all.saturating_mul(size as usize));
-            let function =
-                Some($function as usize).filter(|&function| function != 0)?;
             Call::Launch(Launch {
-                function,
+                function: Some($function as usize).filter(|&function| function != 0)?,
                 stream: s.hStream as _,
-                threads,
+                shape: [
+                    s.gridDimX,
+                    s.gridDimY,
+                    s.gridDimZ,
+                    s.blockDimX,
+                    s.blockDimY,
+                    s.blockDimZ,
+                ],
+                shared_bytes: s.sharedMemBytes,
                 values: $values,
+                attributes: $attributes,
             })
         }};
     }
     decoders! { name;
-        "cuLaunchKernel" => cuda::cuLaunchKernel_params |p| launch!(p.f, p, values(p.kernelParams, p.extra));
-        "cuLaunchCooperativeKernel" => cuda::cuLaunchCooperativeKernel_params |p| launch!(p.f, p, values(p.kernelParams, std::ptr::null_mut()));
-        "cuLaunchKernelEx" => cuda::cuLaunchKernelEx_params |p| launch!(p.f, p.config.as_ref()?, values(p.kernelParams, p.extra));
+        "cuLaunchKernel" => cuda::cuLaunchKernel_params |p| launch!(p.f, p, values(p.kernelParams, p.extra), Attributes::default());
+        "cuLaunchCooperativeKernel" => cuda::cuLaunchCooperativeKernel_params |p| launch!(p.f, p, values(p.kernelParams, std::ptr::null_mut()), Attributes::default());
+        "cuLaunchKernelEx" => cuda::cuLaunchKernelEx_params |p| launch!(p.f, p.config.as_ref()?, values(p.kernelParams, p.extra), attributes(p.config.as_ref()?));
         "cuLaunchHostFunc" | "cuLaunchHostFunc_v2" | "cuStreamAddCallback" => cuda::cuLaunchHostFunc_params |p| Call::HostFunction { stream: p.hStream as _ };
-        "cuModuleLoadData" | "cuModuleLoadDataEx" | "cuLibraryLoadData" => cuda::cuModuleLoadData_params |p| Call::LoadModule { image: p.image.cast() };
         "cuModuleUnload" | "cuLibraryUnload" => |_| Call::UnloadModule;
+        _ if ["cuCtxDestroy", "cuDevicePrimaryCtxRe"].iter().any(|start| name.starts_with(start)) && !name.ends_with("Retain") => |_| Call::EndContext;
+        // These make copies that would not block do so.
+        "cuCtxSetFlags" => cuda::cuCtxSetFlags_params |p| if p.flags & cuda::CU_CTX_SYNC_MEMOPS != 0 { Call::Unmodelled } else { Call::Ignored };
+        "cuPointerSetAttribute" => cuda::cuPointerSetAttribute_params |p|
+            if p.attribute == cuda::CU_POINTER_ATTRIBUTE_SYNC_MEMOPS { Call::Unmodelled } else { Call::Ignored };
     }
 }
 
@@ -298,9 +347,14 @@ fn ordering(name: &str) -> Option<Decoder> {
         "cuCtxWaitEvent" => cuda::cuCtxWaitEvent_params |p| Call::Order(WaitInContext { context: p.hCtx as _, event: p.hEvent as _ });
         "cuEventDestroy" | "cuEventDestroy_v2" => cuda::cuEventDestroy_v2_params |p| Call::Order(DestroyEvent { event: p.hEvent as _ });
         // A query that succeeds is a wait.
-        "cuStreamSynchronize" | "cuStreamQuery" => cuda::cuStreamSynchronize_params |p| Call::Order(AwaitStream { stream: p.hStream as _ });
-        "cuEventSynchronize" | "cuEventQuery" => cuda::cuEventSynchronize_params |p| Call::Order(AwaitEvents([p.hEvent as _; 2]));
-        "cuEventElapsedTime" | "cuEventElapsedTime_v2" => cuda::cuEventElapsedTime_params |p| Call::Order(AwaitEvents([p.hStart as _, p.hEnd as _]));
+        "cuStreamQuery" => cuda::cuStreamSynchronize_params |p| Call::Order(AwaitStream { stream: p.hStream as _, is_query: true });
+        "cuEventQuery" => cuda::cuEventSynchronize_params |p| Call::Order(AwaitEvent { event: p.hEvent as _, is_query: true });
+        "cuStreamSynchronize" => cuda::cuStreamSynchronize_params |p| Call::Order(AwaitStream { stream: p.hStream as _, is_query: false });
+        "cuEventSynchronize" => cuda::cuEventSynchronize_params |p| Call::Order(AwaitEvent { event: p.hEvent as _, is_query: false });
+        "cuEventCreate" => cuda::cuEventCreate_params |p|
+            if p.Flags & cuda::CU_EVENT_INTERPROCESS != 0 { Call::Order(ShareEvent { event: Out::new(p.phEvent) }) } else { Call::Ignored };
+        "cuIpcOpenEventHandle" => cuda::cuIpcOpenEventHandle_params |p| Call::Order(ShareEvent { event: Out::new(p.phEvent) });
+        "cuEventElapsedTime" | "cuEventElapsedTime_v2" => cuda::cuEventElapsedTime_params |p| Call::Order(TimeEvents([p.hStart as _, p.hEnd as _]));
         "cuCtxSynchronize" => |_| Call::Order(AwaitContext { context: 0 });
         "cuCtxSynchronize_v2" => cuda::cuCtxSynchronize_v2_params |p| Call::Order(AwaitContext { context: p.ctx as _ });
         _ if name.starts_with("cuStreamWriteValue") => cuda::cuStreamWriteValue32_v2_params |p| Call::Order(WriteValue { stream: p.stream as _, address: p.addr as _ });
@@ -320,7 +374,11 @@ fn allocating(name: &str) -> Option<Decoder> {
         "cuMemAllocPitch_v2" => cuda::cuMemAllocPitch_v2_params |p| Call::Memory(AllocateRows { start: Out::new(p.dptr), pitch: Out::new(p.pPitch), rows: p.Height });
         "cuMemAllocAsync" => cuda::cuMemAllocAsync_params |p| Call::Memory(AllocateOnStream { start: Out::new(p.dptr), bytes: p.bytesize, stream: p.hStream as _ });
         "cuMemAllocFromPoolAsync" => cuda::cuMemAllocFromPoolAsync_params |p| Call::Memory(AllocateOnStream { start: Out::new(p.dptr), bytes: p.bytesize, stream: p.hStream as _ });
-        "cuMemMap" => cuda::cuMemMap_params |p| Call::Memory(Map { start: p.ptr as _, bytes: p.size });
+        "cuMemMap" => cuda::cuMemMap_params |p| Call::Memory(Map { start: p.ptr as _, bytes: p.size, handle: p.handle });
+        "cuIpcGetMemHandle" => cuda::cuIpcGetMemHandle_params |p| Call::Memory(Export { start: p.dptr as _, handle: p.pHandle.cast() });
+        "cuIpcOpenMemHandle" | "cuIpcOpenMemHandle_v2" => cuda::cuIpcOpenMemHandle_v2_params |p|
+            Call::Memory(Import { start: Out::new(p.pdptr), name: inside::hash(p.handle.reserved.map(|byte| byte as u8)) });
+        "cuIpcCloseMemHandle" => cuda::cuIpcCloseMemHandle_params |p| Call::Memory(Close { start: p.dptr as _ });
         "cuMemHostRegister" | "cuMemHostRegister_v2" => cuda::cuMemHostRegister_v2_params |p|
             Call::Memory(Register { start: p.p as _, bytes: p.bytesize, is_writable: p.Flags & IO_OR_READ_ONLY == 0 });
         "cuMemFree_v2" | "cuMemFreeHost" | "cuMemHostUnregister" => cuda::cuMemFree_v2_params |p| Call::Memory(Free { start: p.dptr as _ });
@@ -338,7 +396,9 @@ fn graphing(name: &str) -> Option<Decoder> {
         "cuGraphLaunch" => cuda::cuGraphLaunch_params |p| Call::Graph(Launch { executable: p.hGraph as _, stream: p.hStream as _ });
         "cuGraphDestroy" => cuda::cuGraphDestroy_params |p| Call::Graph(Destroy { graph: p.hGraph as _ });
         "cuGraphExecDestroy" => cuda::cuGraphExecDestroy_params |p| Call::Graph(DestroyExecutable { executable: p.hGraphExec as _ });
-        _ if is("cuStreamBeginCapture", "") => cuda::cuStreamBeginCapture_params |p| Call::Graph(BeginCapture { stream: p.hStream as _ });
+        "cuGraphCreate" => cuda::cuGraphCreate_params |p| Call::Graph(Create { graph: Out::new(p.phGraph) });
+        "cuStreamBeginCaptureToGraph" => cuda::cuStreamBeginCaptureToGraph_params |p| Call::Graph(BeginCapture { stream: p.hStream as _, onto: Some(p.hGraph as _) });
+        _ if is("cuStreamBegin", "apture") => cuda::cuStreamBeginCapture_params |p| Call::Graph(BeginCapture { stream: p.hStream as _, onto: None });
         _ if is("cuGraphInstantiate", "") => cuda::cuGraphInstantiateWithFlags_params |p| Call::Graph(Instantiate { executable: Out::new(p.phGraphExec), graph: p.hGraph as _ });
         _ if is("cuGraphExecUpdate", "") => cuda::cuGraphExecUpdate_v2_params |p| Call::Graph(Update { executable: p.hGraphExec as _, graph: p.hGraph as _ });
         _ if is("cuGraphExec", "NodeSet") || name == "cuGraphNodeSetEnabled" => cuda::cuGraphExecDestroy_params |p| Call::Graph(EditExecutable { executable: p.hGraphExec as _ });

@@ -135,9 +135,8 @@ fn report(address: usize, mode: Mode, context: &mut Context) {
     let mut access =
         Access { region: Region::at(address), mode, origin: origin.clone().into() };
     // First, since another thread may wait for the copy while the stack is taken.
-    let (conflicts, judged) = state::with(|agent| {
-        (agent.checker.access_on_host(&access), agent.host_accesses)
-    });
+    let (conflicts, judged) =
+        state::with(|agent| (agent.conflicts_on_host(&access), agent.host_accesses));
     let Some(stack) = Stack::of_access(Some(instruction)) else {
         return state::with(|agent| {
             agent.pages.give_up(address);
@@ -155,10 +154,17 @@ fn report(address: usize, mode: Mode, context: &mut Context) {
     if is_new && !(stack.is_other_thread && (has_others || is_overtaken(judged))) {
         access.origin =
             Origin { stack, operator: operators::running(), ..origin }.into();
-        state::with(|agent| agent.judge_on_host(conflicts, &access));
+        let delay = state::with(|agent| {
+            agent.judge_on_host(conflicts, &access);
+            agent
+                .provoker
+                .as_mut()?
+                .delay_on_host(&access.origin, &mut agent.findings.log)
+        });
+        std::thread::sleep(delay.unwrap_or_default());
     }
     state::with(|agent| {
-        if agent.is_suppressing && agent.pages.pass_racer(address, mode) {
+        if agent.pages.pass_racer(address, mode) {
             step(&mut agent.pages, address, context);
         }
         agent.count_unwatched();

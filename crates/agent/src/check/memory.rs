@@ -1,8 +1,12 @@
-//! The program's device and pinned allocations.
+//! The program's device and pinned allocations, and the blocks that PyTorch cuts from them.
 
+use crate::shared::inside;
 use crate::shared::os::{self, PAGE};
+use crate::shared::stack::Stack;
+use inflight_races::Region;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -14,17 +18,57 @@ pub enum Kind {
     Pinned,
 }
 
-#[derive(Clone)]
+/// What the program takes for one piece of memory: an allocation, or a block of PyTorch's.
+pub struct Buffer {
+    pub bytes: Range<usize>,
+    pub made: Stack,
+    /// It grows with time.
+    pub number: u64,
+    pub is_pinned: bool,
+    pub is_block: bool,
+    /// The stream that a block goes back to.
+    pub stream: Option<usize>,
+}
+
+impl Buffer {
+    pub fn new(bytes: Range<usize>, made: Stack, is_pinned: bool) -> Self {
+        Self {
+            bytes,
+            made,
+            number: inside::new_number(),
+            is_pinned,
+            is_block: false,
+            stream: None,
+        }
+    }
+
+    pub fn region(&self) -> Region {
+        Region::new(self.bytes.start, self.bytes.len())
+    }
+}
+
 pub struct Allocation {
     pub kind: Kind,
-    pub bytes: Range<usize>,
+    pub buffer: Arc<Buffer>,
     pub context: usize,
     /// The pages that may be protected.
-    pages: Range<usize>,
+    pub pages: Range<usize>,
+    /// Whether a forked child gets the same memory, and not a copy.
+    pub is_inherited: bool,
+    /// The numbers by which other processes know it.
+    pub shared_as: Vec<u64>,
+    has_blocks: bool,
 }
 
 #[derive(Default)]
-pub struct Memory(BTreeMap<usize, Allocation>);
+pub struct Memory {
+    allocations: BTreeMap<usize, Allocation>,
+    blocks: BTreeMap<usize, Arc<Buffer>>,
+    /// Where each handle of `cuMemCreate`'s was last mapped, and that buffer's number.
+    mappings: BTreeMap<u64, (usize, u64)>,
+    /// Of all that there has been.
+    bounds: Option<Range<usize>>,
+}
 
 /// The bounds of all that has ever been pinned, and a bit for each such page, for system calls to try
 /// without the lock. Pages that lie 256 GiB apart share a bit.
@@ -94,58 +138,116 @@ fn has_own_mapping(bytes: &Range<usize>) -> bool {
 }
 
 impl Memory {
-    pub fn add(&mut self, kind: Kind, bytes: Range<usize>, context: usize) {
-        let pages = if kind == Kind::Pinned { pages_around(&bytes) } else { 0..0 };
-        self.insert(Allocation { kind, bytes, context, pages });
+    pub fn add(
+        &mut self,
+        kind: Kind,
+        bytes: Range<usize>,
+        context: usize,
+        made: Stack,
+    ) {
+        let is_pinned = kind == Kind::Pinned;
+        let pages = if is_pinned { pages_around(&bytes) } else { 0..0 };
+        if bytes.is_empty() {
+            return;
+        } else if is_pinned {
+            note_pinned(&bytes);
+        }
+        let old = self.bounds.get_or_insert(bytes.clone());
+        *old = old.start.min(bytes.start)..old.end.max(bytes.end);
+        self.remove(bytes.clone());
+        let (start, buffer) = (bytes.start, Buffer::new(bytes, made, is_pinned).into());
+        let new = Allocation {
+            kind,
+            buffer,
+            context,
+            pages,
+            is_inherited: is_pinned,
+            shared_as: Vec::new(),
+            has_blocks: false,
+        };
+        self.allocations.insert(start, new);
     }
 
     /// The rest of a page at either end may hold anything, such as a lock, and be given to any
     /// system call. That would fail on a protected page.
-    pub fn register(&mut self, bytes: Range<usize>, is_writable: bool, context: usize) {
+    pub fn register(
+        &mut self,
+        bytes: Range<usize>,
+        is_writable: bool,
+        context: usize,
+        made: Stack,
+    ) {
         let pages = match is_writable {
             false => 0..0,
             true if has_own_mapping(&bytes) => pages_around(&bytes),
             true => pages_within(&bytes),
         };
-        self.insert(Allocation { kind: Kind::Pinned, bytes, context, pages });
+        self.add(Kind::Pinned, bytes.clone(), context, made);
+        self.allocations
+            .entry(bytes.start)
+            .and_modify(|one| (one.pages, one.is_inherited) = (pages, false));
     }
 
-    fn insert(&mut self, allocation: Allocation) {
-        if allocation.bytes.is_empty() {
-            return;
-        }
-        if allocation.kind == Kind::Pinned {
-            note_pinned(&allocation.bytes);
-        }
-        self.remove(allocation.bytes.clone());
-        self.0.insert(allocation.bytes.start, allocation);
+    /// For a new mapping. Returns whether the same memory is still mapped elsewhere.
+    pub fn is_mapped_twice(&mut self, start: usize, handle: u64) -> bool {
+        let number =
+            |memory: &Self, start| memory.at(start).map_or(0, |one| one.buffer.number);
+        let old = self.mappings.insert(handle, (start, number(self, start)));
+        old.is_some_and(|(other, its)| number(self, other) == its)
+    }
+
+    pub fn add_block(&mut self, block: Buffer) {
+        let around =
+            self.allocations.range_mut(..block.bytes.end).rev().map(|(_, one)| one);
+        around
+            .take_while(|one| one.buffer.bytes.end > block.bytes.start)
+            .for_each(|one| one.has_blocks = true);
+        self.blocks.insert(block.bytes.start, block.into());
+    }
+
+    pub fn remove_block(&mut self, start: usize) {
+        self.blocks.remove(&start);
     }
 
     pub fn remove(&mut self, bytes: Range<usize>) {
-        while let Some(start) = self.last_in(&bytes).map(|one| one.bytes.start) {
-            self.0.remove(&start);
+        while let Some(start) = self.last_in(&bytes).map(|one| one.buffer.bytes.start) {
+            self.allocations.remove(&start);
         }
     }
 
     pub fn remove_context(&mut self, context: usize) {
-        self.0.retain(|_, one| one.context != context);
+        self.allocations.retain(|_, one| one.context != context);
     }
 
     fn last_in(&self, bytes: &Range<usize>) -> Option<&Allocation> {
-        let (_, last) = self.0.range(..bytes.end).next_back()?;
-        (last.bytes.end > bytes.start).then_some(last)
+        let (_, last) = self.allocations.range(..bytes.end).next_back()?;
+        (last.buffer.bytes.end > bytes.start).then_some(last)
     }
 
     pub fn at(&self, address: usize) -> Option<&Allocation> {
         self.last_in(&(address..address.checked_add(1)?))
     }
 
-    pub fn kind(&self, address: usize) -> Option<Kind> {
-        self.at(address).map(|one| one.kind)
+    pub fn at_mut(&mut self, address: usize) -> Option<&mut Allocation> {
+        let start = self.at(address)?.buffer.bytes.start;
+        self.allocations.get_mut(&start)
+    }
+
+    pub fn all(&mut self) -> impl Iterator<Item = &mut Allocation> {
+        self.allocations.values_mut()
+    }
+
+    /// `None` too for memory that PyTorch holds and has not lent.
+    pub fn buffer(&self, address: usize) -> Option<&Arc<Buffer>> {
+        self.bounds.as_ref().filter(|bounds| bounds.contains(&address))?;
+        let block = self.blocks.range(..=address).next_back().map(|(_, block)| block);
+        let whole =
+            || self.at(address).filter(|one| !one.has_blocks).map(|one| &one.buffer);
+        block.filter(|block| address < block.bytes.end).or_else(whole)
     }
 
     pub fn is_on_device(&self, address: usize) -> bool {
-        self.kind(address).is_some_and(|kind| kind != Kind::Pinned)
+        self.at(address).is_some_and(|one| one.kind != Kind::Pinned)
     }
 
     /// For a pinned address, the pages of its allocation that may be protected.

@@ -1,6 +1,12 @@
 //! Where an access comes from.
 
+use super::kernels::launch::Launch;
+use super::memory::Buffer;
+use super::torch::tensors::Shape;
 use crate::shared::stack::Stack;
+use crate::shared::{inside, os};
+use inflight_races::StreamName;
+use inflight_wire::Frame;
 use inflight_wire::log::Action;
 use std::sync::Arc;
 
@@ -17,7 +23,9 @@ pub struct Origin {
 /// One call of a PyTorch operator.
 #[derive(Clone)]
 pub struct Operator {
+    /// That of the one which the program called.
     pub name: Arc<str>,
+    /// A number for the innermost.
     pub call: u64,
 }
 
@@ -27,9 +35,11 @@ pub struct Source {
     pub origin: Arc<Origin>,
     /// Where its graph was launched, if it is in one.
     pub replay: Option<Stack>,
-    /// Whether it touches only some unknown part of its buffer, as a gather does.
-    pub is_partial: bool,
-    pub is_new_tensor: bool,
+    pub time: u64,
+    pub buffer: Option<Arc<Buffer>>,
+    pub shape: Option<Shape>,
+    /// For an access of unknown mode.
+    pub launch: Option<Launch>,
 }
 
 impl Origin {
@@ -43,10 +53,47 @@ impl From<Origin> for Source {
         Self {
             origin: origin.into(),
             replay: None,
-            is_partial: false,
-            is_new_tensor: false,
+            time: os::now(),
+            buffer: None,
+            shape: None,
+            launch: None,
         }
     }
+}
+
+impl Source {
+    /// Of the call that queued it.
+    pub fn stack(&self) -> &Stack {
+        self.replay.as_ref().unwrap_or(&self.origin.stack)
+    }
+
+    pub fn lasting_site(&self, stream: Option<StreamName>) -> u64 {
+        lasting_site(
+            self.stack(),
+            self.replay.is_some() || self.origin.action == Action::Kernel,
+            stream,
+        )
+    }
+}
+
+/// The same in another run. A library's inner frames are left out, as they differ once its cache is warm.
+pub fn lasting_site(stack: &Stack, is_launch: bool, stream: Option<StreamName>) -> u64 {
+    let frames =
+        stack.shared_frames().iter().enumerate().filter_map(|(depth, frame)| {
+            match &**frame {
+                Frame::Python { file, line, function } => {
+                    let is_library = ["-packages/", "/lib/python", "/torchinductor_"]
+                        .iter()
+                        .any(|part| file.contains(part));
+                    (depth == 0 || !is_library)
+                        .then_some((u64::from(*line), &**function))
+                }
+                Frame::Native { file, address } => {
+                    (!file.contains(".so")).then_some((*address, ""))
+                }
+            }
+        });
+    inside::hash((Vec::from_iter(frames), is_launch, stream))
 }
 
 impl inflight_races::Origin for Source {
@@ -55,22 +102,9 @@ impl inflight_races::Origin for Source {
             ^ self.replay.as_ref().map_or(0, |stack| stack.id().rotate_left(1))
     }
 
-    fn is_partial(&self) -> bool {
-        self.is_partial
-    }
-
     /// cuDNN splits one operator over several streams, each of which is given all its tensors.
     fn is_one_call_with(&self, later: &Self) -> bool {
         let call = |source: &Self| source.origin.operator.as_ref().map(|one| one.call);
         call(self).is_some() && call(self) == call(later) && later.replay.is_none()
     }
-}
-
-/// Kernels and operators with these in their names reach their first argument through indices.
-pub fn is_indexed(name: &str) -> bool {
-    ["index", "gather", "scatter", "embedding", "take", "put_", "masked_fill"]
-        .iter()
-        .any(|word| {
-            name.match_indices(word).any(|(at, _)| name[..at].ends_with([':', '_']))
-        })
 }

@@ -37,6 +37,8 @@ struct Watch {
     /// The stacks that have raced with it, and their faults since the last new one.
     racers: Vec<u64>,
     racing_faults: u32,
+    /// Whether the GPU may use only some of it. It then stays watched after a fault.
+    is_bound: bool,
     /// Whether a host function that comes before the copy is using it.
     is_suspended: bool,
     /// The bytes of an upload that lie outside `pages`, by address, to compare when it ends.
@@ -92,6 +94,26 @@ pub struct Pages {
 }
 
 impl Pages {
+    /// For a kernel that may use any of these bytes.
+    pub fn watch_within(
+        &mut self,
+        work: &Work,
+        region: &Region,
+        mode: Mode,
+        protectable: Range<usize>,
+    ) {
+        self.watch(work, region, mode, protectable, false);
+        let is_same = |one: &&mut Watch| {
+            one.region == *region && one.mode == mode && work.follows(&one.work)
+        };
+        self.watches
+            .iter_mut()
+            .rev()
+            .filter(is_same)
+            .take(1)
+            .for_each(|one| one.is_bound = true);
+    }
+
     /// A copy `is_delayed` if a host function may yet fill its source.
     pub fn watch(
         &mut self,
@@ -139,6 +161,7 @@ impl Pages {
             steps: 0,
             racers: Vec::new(),
             racing_faults: 0,
+            is_bound: false,
             is_suspended: false,
             snapshots: Vec::new(),
         });
@@ -185,34 +208,40 @@ impl Pages {
         self.unwatched += u64::from(!is_whole);
     }
 
-    fn read(&mut self, bytes: &Range<usize>) -> Option<Vec<u8>> {
+    pub fn read(&mut self, bytes: &Range<usize>) -> Option<Vec<u8>> {
         self.hold(Holder::Snapshot, bytes);
         let copy = os::read_if_mapped(bytes.start, bytes.len());
         self.let_go(Holder::Snapshot);
         copy
     }
 
-    /// A byte of each upload that `is_ending` whose snapshots show a write.
+    /// A byte of each upload that `is_ending` whose snapshots show a write. Those are then dropped.
     pub fn changed_sources(
         &mut self,
         is_ending: impl Fn(&Work) -> bool,
     ) -> Vec<(Region, Origin)> {
-        let ending = self
-            .watches
-            .iter_mut()
-            .filter(|watch| !watch.snapshots.is_empty() && is_ending(&watch.work));
-        let snapshots = Vec::from_iter(
-            ending.flat_map(|watch| std::mem::take(&mut watch.snapshots)),
-        );
-        let changed = |(start, old): (usize, Vec<u8>)| {
-            let new = self.read(&(start..start + old.len()))?;
-            let offset = old.iter().zip(new).position(|(old, new)| *old != new)?;
-            Some((
-                Region::at(start + offset),
-                Origin::new(Action::Cpu, "", Stack::unknown()),
-            ))
-        };
-        snapshots.into_iter().filter_map(changed).collect()
+        let mut found = Vec::new();
+        for index in 0..self.watches.len() {
+            if self.watches[index].snapshots.is_empty()
+                || !is_ending(&self.watches[index].work)
+            {
+                continue;
+            }
+            let mut snapshots = std::mem::take(&mut self.watches[index].snapshots);
+            snapshots.retain(|(start, old)| {
+                let new = self.read(&(*start..start + old.len())).unwrap_or_default();
+                let offset = old.iter().zip(new).position(|(old, new)| *old != new);
+                found.extend(offset.map(|at| {
+                    (
+                        Region::at(start + at),
+                        Origin::new(Action::Cpu, "", Stack::unknown()),
+                    )
+                }));
+                offset.is_none()
+            });
+            self.watches[index].snapshots = snapshots;
+        }
+        found
     }
 
     /// Work that `is_delayed` waits for a host function. That function, or a thread that it waits
@@ -305,7 +334,8 @@ impl Pages {
             self.watches.iter_mut().filter(|watch| watch.is_raced_by(region, mode))
         {
             has_others |= !watch.racers.is_empty();
-            if !watch.racers.contains(&stack) {
+            is_new |= watch.is_bound;
+            if !watch.is_bound && !watch.racers.contains(&stack) {
                 watch.racers.push(stack);
                 (watch.racing_faults, is_new) = (0, true);
             }
@@ -313,7 +343,7 @@ impl Pages {
         (is_new, has_others)
     }
 
-    /// Lets a racing access through while its copy stays watched. Returns whether it is to be stepped.
+    /// Lets a racing access through, if its bytes are still watched. Returns whether it is to be stepped.
     pub fn pass_racer(&mut self, address: usize, mode: Mode) -> bool {
         let raced = self
             .watches
@@ -323,8 +353,8 @@ impl Pages {
             watch.racing_faults += 1;
             watch.racing_faults
         };
-        let (faults, window) =
-            (raced.map(count).max().unwrap_or(0), Holder::Window(inside::thread()));
+        let Some(faults) = raced.map(count).max() else { return false };
+        let window = Holder::Window(inside::thread());
         self.let_go(window);
         let Some(moves) = faults.checked_sub(RACING_STEPS) else { return true };
         let reach = PAGE << (moves / MOVES_OF_A_WINDOW).min(32);
@@ -362,14 +392,17 @@ impl Pages {
 
     /// For memory that is freed.
     pub fn forget(&mut self, region: &Region) {
-        self.unwatch(region, Mode::Write);
+        self.unwatch(region, Mode::Write, true);
         self.let_go_if(|holder, pages| {
             holder == Holder::Lock && !common(pages, &region.bounds()).is_empty()
         });
     }
 
-    pub fn unwatch(&mut self, region: &Region, mode: Mode) {
-        self.remove(|watch| watch.is_raced_by(region, mode));
+    /// A kernel that may use any of its bytes stays watched, unless the access `is_race`.
+    pub fn unwatch(&mut self, region: &Region, mode: Mode, is_race: bool) {
+        self.remove(|watch| {
+            watch.is_raced_by(region, mode) && (is_race || !watch.is_bound)
+        });
     }
 
     /// As `unwatch`, for copies that have not been seen to race.
@@ -393,13 +426,15 @@ impl Pages {
         self.protect_if_watched(0..usize::MAX);
     }
 
-    /// For a forked child. It allocates nothing, since the heap is locked.
-    pub fn unprotect_all(&self) {
-        for Watch { pages, .. } in
-            self.watches.iter().filter(|watch| !watch.pages.is_empty())
-        {
-            set_protection(pages, OPEN);
-        }
+    /// For a forked child, which has none of its parent's other threads.
+    pub fn clear(&mut self) {
+        self.holds.retain(|(holder, _)| *holder == Holder::Lock);
+        self.remove(|_| true);
+    }
+
+    pub fn close_windows(&mut self) {
+        self.watches.iter_mut().for_each(|watch| watch.racing_faults = 0);
+        self.let_go_if(|holder, _| matches!(holder, Holder::Window(_)));
     }
 
     /// How many copies have had bytes that were not watched, since this was last asked.

@@ -127,7 +127,12 @@ pub fn install() {
     }
 }
 
-/// For a forked child.
+/// For a forked child that keeps the agent's handlers.
+pub fn adopt() {
+    OWNER.store(std::process::id(), SeqCst);
+}
+
+/// For one that does not.
 pub fn uninstall() {
     if OWNER.swap(0, SeqCst) != 0 {
         for (signal, stored) in SIGNALS.into_iter().zip(&STORED) {

@@ -4,22 +4,25 @@
 //! holds it may call the driver, the dynamic loader or the program.
 
 use super::findings::Findings;
+use super::follow::graphs::Graphs;
 use super::kernels::registry::Kernels;
 use super::log::Log;
 use super::memory::Memory;
-use super::origin::{Origin, Source};
+use super::origin::Source;
 use super::pages::Pages;
+use super::provoke::Provoker;
+use super::sharing::Sharing;
+use super::streams::Streams;
+use super::waits::Waits;
 use crate::shared::heap;
-use crate::shared::inside::{self, Inside};
-use inflight_races::{
-    Access, Checker, Clock, Conflict, Graph, Mode, Region, Stream, Work,
-};
-use inflight_wire::log::{Action, Record, Tally};
+use crate::shared::inside::Inside;
+use crate::shared::settings::Settings;
+use inflight_races::{Checker, Clock};
+use inflight_wire::Loaded;
+use inflight_wire::log::Record;
 use std::cell::Cell;
-use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub struct Agent {
     pub checker: Checker<Source>,
@@ -27,15 +30,18 @@ pub struct Agent {
     pub memory: Memory,
     pub pages: Pages,
     pub kernels: Kernels,
-    /// By handle, as are the graphs and their executable forms.
-    pub streams: BTreeMap<usize, Stream>,
-    pub graphs: BTreeMap<usize, Arc<Graph<Source>>>,
-    pub executables: BTreeMap<usize, Arc<Graph<Source>>>,
-    pub has_captured_host_function: bool,
+    pub streams: Streams,
+    pub graphs: Graphs,
+    pub sharing: Sharing,
+    pub loaded: Loaded,
+    /// All that the host has waited for, whether or not the checker is told.
+    pub ended: Clock,
     /// How many accesses of the CPU's have been judged.
     pub host_accesses: u64,
     /// Whether a race may be suppressed, and so must not hide the next.
     pub is_suppressing: bool,
+    pub provoker: Option<Provoker>,
+    pub waits: Option<Waits>,
 }
 
 static AGENT: OnceLock<Mutex<Agent>> = OnceLock::new();
@@ -52,20 +58,24 @@ pub fn enter() -> Option<Inside> {
     IS_CHECKING.load(Relaxed).then(Inside::enter).filter(|inside| !inside.was_inside)
 }
 
-pub fn start(log: Log, is_suppressing: bool) {
-    let (memory, pages, kernels, streams, graphs, executables) = Default::default();
+pub fn start(log: Log, settings: &Settings) {
+    let (memory, pages, kernels, streams, graphs, sharing, loaded, ended) =
+        Default::default();
     let agent = Agent {
-        checker: Checker::new(is_suppressing),
+        checker: Checker::new(settings.is_suppressing),
+        provoker: Provoker::new(&log),
         findings: Findings::new(log),
         memory,
         pages,
         kernels,
         streams,
         graphs,
-        executables,
-        has_captured_host_function: false,
+        sharing,
+        loaded,
+        ended,
         host_accesses: 0,
-        is_suppressing,
+        is_suppressing: settings.is_suppressing,
+        waits: settings.is_judging_waits.then(Waits::default),
     };
     AGENT.get_or_init(|| Mutex::new(agent));
     IS_CHECKING.store(true, Relaxed);
@@ -118,99 +128,5 @@ pub fn fail(why: &str) {
             agent.findings.log.append(&Record::Failure(why.into()));
             agent.pages.stop();
         });
-    }
-}
-
-impl Agent {
-    pub fn tally(&self, tally: Tally) {
-        self.findings.log.tally(tally, 1);
-    }
-
-    /// Handles 0 to 2 are CUDA's names for the default streams.
-    pub fn stream(&self, handle: usize, context: usize) -> Stream {
-        match handle {
-            0 | 1 => Stream::Legacy { context },
-            2 => Stream::PerThread { context, thread: inside::thread() },
-            // One that was made before the agent started, or by a call that it does not know.
-            _ => (self.streams.get(&handle).copied()).unwrap_or(Stream::Created {
-                context,
-                handle,
-                blocking: true,
-            }),
-        }
-    }
-
-    pub fn access(&mut self, work: &Work, region: Region, mode: Mode, source: Source) {
-        let mode = self.findings.resolve(mode);
-        if mode == Mode::Write && source.origin.action != Action::Kernel {
-            self.pages.discard_snapshots(&region);
-        }
-        self.findings
-            .judge(self.checker.access(work, Access { region, mode, origin: source }));
-        let abandoned =
-            self.checker.abandoned().inspect(|abandoned| self.learn(abandoned));
-        let forgotten = self.checker.take_forgotten() + u64::from(abandoned.is_some());
-        if forgotten > 0 {
-            self.findings.log.tally(Tally::ForgottenAccesses, forgotten);
-        }
-    }
-
-    /// Watches the CPU's side of a copy, whose `protectable` pages are pinned.
-    pub fn watch(
-        &mut self,
-        work: &Work,
-        region: &Region,
-        mode: Mode,
-        protectable: Range<usize>,
-    ) {
-        if !work.is_captured() {
-            let is_delayed = self.checker.awaits_host_function(work);
-            self.pages.watch(work, region, mode, protectable, is_delayed);
-            self.count_unwatched();
-        }
-    }
-
-    pub fn count_unwatched(&mut self) {
-        self.findings.log.tally(Tally::UnwatchedCopies, self.pages.take_unwatched());
-    }
-
-    pub fn access_on_host(&mut self, region: Region, mode: Mode, origin: Origin) {
-        let access = Access { region, mode, origin: origin.into() };
-        let conflicts = self.checker.access_on_host(&access);
-        self.judge_on_host(conflicts, &access);
-    }
-
-    /// Reports what the CPU's access races with. The wait that mends that race mends any later one
-    /// with those copies, so they need no more watching unless it may be suppressed.
-    pub fn judge_on_host(
-        &mut self,
-        conflicts: Vec<Conflict<Source>>,
-        access: &Access<Source>,
-    ) {
-        self.findings.judge(
-            conflicts.into_iter().map(|one| Conflict { second: access.clone(), ..one }),
-        );
-        if !self.is_suppressing {
-            self.pages.unwatch(&access.region, access.mode);
-        }
-        self.host_accesses += 1;
-    }
-
-    /// The host has waited for this work.
-    pub fn learn(&mut self, ended: &Clock) {
-        for (region, origin) in
-            self.pages.changed_sources(|work| work.has_ended_by(ended))
-        {
-            self.access_on_host(region, Mode::Write, origin);
-        }
-        if self.checker.learn(ended) {
-            self.pages.release(|work| self.checker.has_ended(work));
-            for (argument, has_changed) in
-                self.kernels.samples.collect(|work| self.checker.has_ended(work))
-            {
-                self.findings.learn_sample(argument, has_changed);
-            }
-        }
-        self.count_unwatched();
     }
 }

@@ -1,6 +1,7 @@
 //! Tells the agent's own calls from the program's, and one thread from another.
 
 use std::cell::Cell;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
@@ -35,4 +36,11 @@ pub fn thread() -> u64 {
         NUMBER.set(new_number());
     }
     NUMBER.get()
+}
+
+/// The same in every process and run.
+pub fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
 }

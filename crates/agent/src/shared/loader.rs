@@ -12,7 +12,7 @@ impl Library {
     /// The program, and all that it has loaded for everyone's use.
     pub const GLOBAL: Self = Self(0);
     /// What comes after the agent in that.
-    const NEXT: Self = Self(usize::MAX);
+    pub const NEXT: Self = Self(usize::MAX);
 
     fn with(name: &CStr, flags: u32) -> Option<Self> {
         // SAFETY: the name ends in NUL. Only NVIDIA's libraries, glibc's and libstdc++ are opened.

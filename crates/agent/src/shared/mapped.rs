@@ -29,6 +29,20 @@ impl MappedFile {
         // A process's number can be used again, by `exec` too.
         let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
         let path = folder.join(format!("{}-{}", std::process::id(), now.as_nanos()));
+        Self::at(path, extension, size, most)
+    }
+
+    /// An empty one with the same name, but for its ending.
+    pub fn beside(other: &Self, extension: &str, most: usize) -> io::Result<Self> {
+        Self::at(other.path.with_extension(""), extension, 0, most)
+    }
+
+    fn at(
+        path: PathBuf,
+        extension: &str,
+        size: usize,
+        most: usize,
+    ) -> io::Result<Self> {
         let file =
             fs::File::options().read(true).write(true).create_new(true).open(&path)?;
         let start = os::map_pages(most, Some(file.as_raw_fd()))
@@ -44,7 +58,7 @@ impl MappedFile {
         &self.path
     }
 
-    fn grow_to(&mut self, size: usize) -> io::Result<()> {
+    pub fn grow_to(&mut self, size: usize) -> io::Result<()> {
         let size = size.next_multiple_of(PAGE);
         if size <= self.size {
             return Ok(());

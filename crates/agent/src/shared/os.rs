@@ -26,6 +26,10 @@ pub fn is_main_thread() -> bool {
     unsafe { system_call(libc::SYS_gettid, []) == std::process::id() as isize }
 }
 
+fn nanoseconds(time: libc::timespec) -> u64 {
+    (time.tv_sec * 1_000_000_000 + time.tv_nsec) as u64
+}
+
 /// In nanoseconds.
 pub fn thread_cpu_time() -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
@@ -36,7 +40,15 @@ pub fn thread_cpu_time() -> u64 {
             [libc::CLOCK_THREAD_CPUTIME_ID as usize, &raw mut time as usize],
         )
     };
-    (time.tv_sec * 1_000_000_000 + time.tv_nsec) as u64
+    nanoseconds(time)
+}
+
+/// In nanoseconds, on a clock that all processes share.
+pub fn now() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it fills that place.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC as i32, &mut time) };
+    nanoseconds(time)
 }
 
 /// Readable and writable pages: zeroed ones of the agent's own, or else those of an open file.

@@ -184,6 +184,11 @@ pub fn places() -> impl Iterator<Item = Place> + Clone {
     })
 }
 
+/// The same for two calls on a thread unless Python code has run, or is running, between them.
+pub fn position() -> [usize; 2] {
+    places().next().map_or([0; 2], |place| [place.code as usize, place.byte as usize])
+}
+
 impl Place {
     fn names(self) -> [Pointer; 2] {
         // SAFETY: it is the code of a running frame.

@@ -1,7 +1,8 @@
-//! Finds out what the process has loaded, and where its CUPTI may be.
+//! Finds out what the process has loaded, and where NVIDIA's libraries for tools may be.
 
-use super::{loader, python, settings};
-use inflight_wire::Loaded;
+use super::settings::{self, Settings};
+use super::{loader, python};
+use inflight_wire::{Loaded, PREFIX_VARIABLE};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -20,6 +21,10 @@ fn loaded_files() -> Vec<PathBuf> {
 fn name_starts(path: &Path, start: &str) -> bool {
     path.file_name()
         .is_some_and(|name| name.as_encoded_bytes().starts_with(start.as_bytes()))
+}
+
+pub fn has_library(start: &str) -> bool {
+    loaded_files().iter().any(|file| name_starts(file, start))
 }
 
 pub fn loaded() -> Loaded {
@@ -55,20 +60,24 @@ fn entries(folder: &Path, start: &str) -> Vec<PathBuf> {
     all
 }
 
-/// The folders for CUPTI in a toolkit, a Python environment or its `site-packages`.
+/// The folders for such libraries in a toolkit, a Python environment or its `site-packages`.
 fn folders_in(root: &Path) -> Vec<PathBuf> {
     let pythons = entries(&root.join("lib"), "python3");
     let sites = pythons.iter().flat_map(|python| {
         ["site-packages", "dist-packages"].map(|site| python.join(site))
     });
     let wheels = sites.chain([root.into()]).flat_map(|site| {
-        let nvidia = entries(&site.join("nvidia"), "cu")
-            .into_iter()
-            .map(|package| package.join("lib"));
+        let nvidia =
+            entries(&site.join("nvidia"), "cu").into_iter().flat_map(|package| {
+                ["lib", "compute-sanitizer"].map(|folder| package.join(folder))
+            });
         nvidia.chain([site.join("torch/lib")])
     });
     wheels
-        .chain(["extras/CUPTI/lib64", "lib64", "lib"].map(|folder| root.join(folder)))
+        .chain(
+            ["extras/CUPTI/lib64", "compute-sanitizer", "lib64", "lib"]
+                .map(|folder| root.join(folder)),
+        )
         .collect()
 }
 
@@ -80,6 +89,20 @@ pub fn cupti() -> Vec<PathBuf> {
     if let Some(only) = settings::get().and_then(|all| all.cupti.clone()).or(loaded) {
         return vec![only];
     }
+    // The newest first, since an older one does not report a newer runtime's calls.
+    installed(&files, &["libcupti.so.13", "libcupti.so.12"])
+}
+
+/// In the order to try them. There are none if the user has chosen CUPTI.
+pub fn sanitizers() -> Vec<PathBuf> {
+    match settings::get() {
+        Some(Settings { sanitizer: Some(only), .. }) => vec![only.clone()],
+        Some(Settings { cupti: Some(_), .. }) => Vec::new(),
+        _ => installed(&loaded_files(), &["libsanitizer-public.so"]),
+    }
+}
+
+fn installed(files: &[PathBuf], names: &[&str]) -> Vec<PathBuf> {
     let list = |variable| {
         Vec::from_iter(
             env::var_os(variable)
@@ -99,9 +122,10 @@ pub fn cupti() -> Vec<PathBuf> {
         distinct(sites.map(PathBuf::from)).iter().flat_map(|site| folders_in(site)),
     ));
 
-    let named = ["CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"]
-        .into_iter()
-        .flat_map(list);
+    let named =
+        [PREFIX_VARIABLE, "CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"]
+            .into_iter()
+            .flat_map(list);
     let programs =
         list("PATH").into_iter().filter_map(|folder| Some(folder.parent()?.into()));
     let home = list("HOME").into_iter().map(|home| home.join(".local"));
@@ -113,11 +137,12 @@ pub fn cupti() -> Vec<PathBuf> {
         .into_iter()
         .chain(roots.iter().flat_map(|root| folders_in(root)));
     let installed = distinct(folders.chain(["/usr/lib/x86_64-linux-gnu".into()]));
-    // The newest first, since an older one does not report a newer runtime's calls.
     let versions = |folders: Vec<PathBuf>| {
-        ["libcupti.so.13", "libcupti.so.12"]
-            .map(|name| Vec::from_iter(folders.iter().map(|folder| folder.join(name))))
-            .concat()
+        Vec::from_iter(
+            names
+                .iter()
+                .flat_map(|name| folders.iter().map(move |folder| folder.join(name))),
+        )
     };
     let all = [beside, installed].into_iter().flat_map(versions);
     distinct(all.filter_map(|path| path.canonicalize().ok()))

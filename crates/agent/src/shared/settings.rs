@@ -4,7 +4,8 @@ use super::os;
 use crate::sys::libc;
 use inflight_wire::events::WINDOW_VARIABLE;
 use inflight_wire::{
-    CUPTI_VARIABLE, ESCAPED, FOLDER_VARIABLE, LOADED, SUPPRESSING_VARIABLE, UNWRITABLE,
+    CUPTI_VARIABLE, ESCAPED, FOLDER_VARIABLE, LOADED, PREFIX_VARIABLE,
+    SANITIZER_VARIABLE, SUPPRESSING_VARIABLE, UNWRITABLE, WAITS_VARIABLE,
 };
 use std::ffi::{CString, OsStr};
 use std::io::Write;
@@ -20,6 +21,8 @@ pub struct Settings {
     pub folder: PathBuf,
     pub library: PathBuf,
     pub cupti: Option<PathBuf>,
+    pub sanitizer: Option<PathBuf>,
+    pub is_judging_waits: bool,
     /// The seconds to skip and to record, if it is to record and not to check.
     pub window: Option<[f64; 2]>,
     pub is_suppressing: bool,
@@ -46,6 +49,9 @@ pub fn read() {
     let inherited = [
         FOLDER_VARIABLE,
         CUPTI_VARIABLE,
+        SANITIZER_VARIABLE,
+        PREFIX_VARIABLE,
+        WAITS_VARIABLE,
         WINDOW_VARIABLE,
         SUPPRESSING_VARIABLE,
         "NVTX_INJECTION64_PATH",
@@ -63,6 +69,8 @@ pub fn read() {
     });
     let settings = SETTINGS.get_or_init(|| Settings {
         cupti: env::var_os(CUPTI_VARIABLE).map(PathBuf::from),
+        sanitizer: env::var_os(SANITIZER_VARIABLE).map(PathBuf::from),
+        is_judging_waits: env::var_os(WAITS_VARIABLE).is_some(),
         window,
         is_suppressing: env::var_os(SUPPRESSING_VARIABLE).is_some(),
         is_preloaded: env::var_os(PRELOAD).is_some_and(|all| {

@@ -18,13 +18,14 @@ pub struct Stack {
     pub is_other_thread: bool,
 }
 
-struct Known {
+pub struct Known {
     stacks: BTreeMap<u64, Stack>,
     frames: BTreeMap<u64, Arc<Frame>>,
     last_on_main_thread: Option<Stack>,
 }
 
-fn known() -> MutexGuard<'static, Known> {
+/// Public only to be held across a fork.
+pub fn known() -> MutexGuard<'static, Known> {
     static KNOWN: Mutex<Known> = Mutex::new(Known {
         stacks: BTreeMap::new(),
         frames: BTreeMap::new(),
@@ -33,7 +34,7 @@ fn known() -> MutexGuard<'static, Known> {
     KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn mix(hash: u64, word: usize) -> u64 {
+pub fn mix(hash: u64, word: usize) -> u64 {
     (hash.rotate_left(23) ^ word as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15)
 }
 
@@ -163,6 +164,11 @@ impl Stack {
 
     pub fn id(&self) -> u64 {
         self.id
+    }
+
+    /// Each is at one address for as long as it is known.
+    pub fn shared_frames(&self) -> &[Arc<Frame>] {
+        &self.frames
     }
 
     pub fn frames(&self) -> Vec<Frame> {

@@ -517,7 +517,7 @@ impl<T: Copy + Default, const N: usize> Default for __BindgenOpaqueArray8<[T; N]
         Self([<T as Default>::default(); N])
     }
 }
-pub const CU_MEMHOSTREGISTER_PORTABLE: u32 = 1;
+pub const CU_MEMHOSTALLOC_DEVICEMAP: u32 = 2;
 pub const CU_MEMHOSTREGISTER_IOMEMORY: u32 = 4;
 pub const CU_MEMHOSTREGISTER_READ_ONLY: u32 = 8;
 pub const CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT: u32 = 1;
@@ -526,6 +526,8 @@ pub type wchar_t = ffi::c_int;
 pub type cuuint32_t = u32;
 pub type CUdeviceptr_v2 = ffi::c_ulonglong;
 pub type CUdeviceptr = CUdeviceptr_v2;
+pub type CUdevice_v1 = ffi::c_int;
+pub type CUdevice = CUdevice_v1;
 #[repr(C)]
 #[derive(Debug)]
 pub struct CUctx_st {
@@ -544,6 +546,12 @@ pub struct CUfunc_st {
     _unused: [u8; 0],
 }
 pub type CUfunction = *mut CUfunc_st;
+#[repr(C)]
+#[derive(Debug)]
+pub struct CUlib_st {
+    _unused: [u8; 0],
+}
+pub type CUlibrary = *mut CUlib_st;
 #[repr(C)]
 #[derive(Debug)]
 pub struct CUarray_st {
@@ -588,13 +596,40 @@ pub struct CUmemPoolHandle_st {
 pub type CUmemoryPool = *mut CUmemPoolHandle_st;
 #[repr(C)]
 #[derive(Debug)]
+pub struct CUgraphDeviceUpdatableNode_st {
+    _unused: [u8; 0],
+}
+pub type CUgraphDeviceNode = *mut CUgraphDeviceUpdatableNode_st;
+#[repr(C)]
+#[derive(Debug)]
 pub struct CUgreenCtx_st {
     _unused: [u8; 0],
 }
 pub type CUgreenCtx = *mut CUgreenCtx_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUipcEventHandle_st {
+    pub reserved: [ffi::c_char; 64usize],
+}
+pub type CUipcEventHandle_v1 = CUipcEventHandle_st;
+pub type CUipcEventHandle = CUipcEventHandle_v1;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUipcMemHandle_st {
+    pub reserved: [ffi::c_char; 64usize],
+}
+pub type CUipcMemHandle_v1 = CUipcMemHandle_st;
+pub type CUipcMemHandle = CUipcMemHandle_v1;
+pub const CU_CTX_SYNC_MEMOPS: CUctx_flags_enum = 128;
+pub type CUctx_flags_enum = ffi::c_uint;
+pub use self::CUctx_flags_enum as CUctx_flags;
 pub const CU_STREAM_NON_BLOCKING: CUstream_flags_enum = 1;
 pub type CUstream_flags_enum = ffi::c_uint;
 pub use self::CUstream_flags_enum as CUstream_flags;
+pub const CU_EVENT_DISABLE_TIMING: CUevent_flags_enum = 2;
+pub const CU_EVENT_INTERPROCESS: CUevent_flags_enum = 4;
+pub type CUevent_flags_enum = ffi::c_uint;
+pub use self::CUevent_flags_enum as CUevent_flags;
 pub const CU_EVENT_RECORD_EXTERNAL: CUevent_record_flags_enum = 1;
 pub type CUevent_record_flags_enum = ffi::c_uint;
 pub use self::CUevent_record_flags_enum as CUevent_record_flags;
@@ -602,8 +637,13 @@ pub const CU_EVENT_WAIT_EXTERNAL: CUevent_wait_flags_enum = 1;
 pub type CUevent_wait_flags_enum = ffi::c_uint;
 pub use self::CUevent_wait_flags_enum as CUevent_wait_flags;
 pub const CU_POINTER_ATTRIBUTE_MEMORY_TYPE: CUpointer_attribute_enum = 2;
+pub const CU_POINTER_ATTRIBUTE_SYNC_MEMOPS: CUpointer_attribute_enum = 6;
 pub type CUpointer_attribute_enum = ffi::c_uint;
 pub use self::CUpointer_attribute_enum as CUpointer_attribute;
+pub const CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: CUfunction_attribute_enum = 1;
+pub const CU_FUNC_ATTRIBUTE_BINARY_VERSION: CUfunction_attribute_enum = 6;
+pub type CUfunction_attribute_enum = ffi::c_uint;
+pub use self::CUfunction_attribute_enum as CUfunction_attribute;
 pub const CU_MEMORYTYPE_HOST: CUmemorytype_enum = 1;
 pub const CU_MEMORYTYPE_DEVICE: CUmemorytype_enum = 2;
 pub const CU_MEMORYTYPE_ARRAY: CUmemorytype_enum = 3;
@@ -612,11 +652,97 @@ pub use self::CUmemorytype_enum as CUmemorytype;
 pub type CUhostFn =
     ::core::option::Option<unsafe extern "C" fn(userData: *mut ffi::c_void)>;
 pub type CUaccessPolicyWindow = __BindgenOpaqueArray8<[u8; 32usize]>;
+pub const CU_GRAPH_NODE_TYPE_KERNEL: CUgraphNodeType_enum = 0;
+pub type CUgraphNodeType_enum = ffi::c_uint;
+pub use self::CUgraphNodeType_enum as CUgraphNodeType;
 #[repr(C)]
-#[repr(align(8))]
+#[derive(Copy, Clone)]
+pub struct CUgraphEdgeData_st {
+    pub from_port: ffi::c_uchar,
+    pub to_port: ffi::c_uchar,
+    pub type_: ffi::c_uchar,
+    pub reserved: [ffi::c_uchar; 5usize],
+}
+pub type CUgraphEdgeData = CUgraphEdgeData_st;
+pub type CUsynchronizationPolicy_enum = ffi::c_uint;
+pub use self::CUsynchronizationPolicy_enum as CUsynchronizationPolicy;
+pub type CUclusterSchedulingPolicy_enum = ffi::c_uint;
+pub use self::CUclusterSchedulingPolicy_enum as CUclusterSchedulingPolicy;
+pub type CUlaunchMemSyncDomain_enum = ffi::c_uint;
+pub use self::CUlaunchMemSyncDomain_enum as CUlaunchMemSyncDomain;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUlaunchMemSyncDomainMap_st {
+    pub default_: ffi::c_uchar,
+    pub remote: ffi::c_uchar,
+}
+pub type CUlaunchMemSyncDomainMap = CUlaunchMemSyncDomainMap_st;
+pub const CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION:
+    CUlaunchAttributeID_enum = 6;
+pub const CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT: CUlaunchAttributeID_enum = 7;
+pub const CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT: CUlaunchAttributeID_enum = 12;
+pub type CUlaunchAttributeID_enum = ffi::c_uint;
+pub use self::CUlaunchAttributeID_enum as CUlaunchAttributeID;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUlaunchAttributeValue_union {
+    pub pad: [ffi::c_char; 64usize],
+    pub accessPolicyWindow: CUaccessPolicyWindow,
+    pub cooperative: ffi::c_int,
+    pub syncPolicy: CUsynchronizationPolicy,
+    pub clusterDim: CUlaunchAttributeValue_union__bindgen_ty_1,
+    pub clusterSchedulingPolicyPreference: CUclusterSchedulingPolicy,
+    pub programmaticStreamSerializationAllowed: ffi::c_int,
+    pub programmaticEvent: CUlaunchAttributeValue_union__bindgen_ty_2,
+    pub launchCompletionEvent: CUlaunchAttributeValue_union__bindgen_ty_3,
+    pub priority: ffi::c_int,
+    pub memSyncDomainMap: CUlaunchMemSyncDomainMap,
+    pub memSyncDomain: CUlaunchMemSyncDomain,
+    pub preferredClusterDim: CUlaunchAttributeValue_union__bindgen_ty_4,
+    pub deviceUpdatableKernelNode: CUlaunchAttributeValue_union__bindgen_ty_5,
+    pub sharedMemCarveout: ffi::c_uint,
+    pub nvlinkUtilCentricScheduling: ffi::c_uint,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUlaunchAttributeValue_union__bindgen_ty_1 {
+    pub x: ffi::c_uint,
+    pub y: ffi::c_uint,
+    pub z: ffi::c_uint,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUlaunchAttributeValue_union__bindgen_ty_2 {
+    pub event: CUevent,
+    pub flags: ffi::c_int,
+    pub triggerAtBlockStart: ffi::c_int,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUlaunchAttributeValue_union__bindgen_ty_3 {
+    pub event: CUevent,
+    pub flags: ffi::c_int,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUlaunchAttributeValue_union__bindgen_ty_4 {
+    pub x: ffi::c_uint,
+    pub y: ffi::c_uint,
+    pub z: ffi::c_uint,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUlaunchAttributeValue_union__bindgen_ty_5 {
+    pub deviceUpdatable: ffi::c_int,
+    pub devNode: CUgraphDeviceNode,
+}
+pub type CUlaunchAttributeValue = CUlaunchAttributeValue_union;
+#[repr(C)]
 #[derive(Copy, Clone)]
 pub struct CUlaunchAttribute_st {
-    pub _bindgen_opaque_blob: __BindgenOpaqueArray8<[u8; 72usize]>,
+    pub id: CUlaunchAttributeID,
+    pub pad: [ffi::c_char; 4usize],
+    pub value: CUlaunchAttributeValue,
 }
 pub type CUlaunchAttribute = CUlaunchAttribute_st;
 #[repr(C)]
@@ -634,9 +760,12 @@ pub struct CUlaunchConfig_st {
     pub numAttrs: ffi::c_uint,
 }
 pub type CUlaunchConfig = CUlaunchConfig_st;
+pub type CUstreamCaptureMode_enum = ffi::c_uint;
+pub use self::CUstreamCaptureMode_enum as CUstreamCaptureMode;
 pub const CUDA_SUCCESS: cudaError_enum = 0;
 pub const CUDA_ERROR_INVALID_VALUE: cudaError_enum = 1;
-pub const CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED: cudaError_enum = 712;
+pub const CUDA_ERROR_NOT_READY: cudaError_enum = 600;
+pub const CUDA_ERROR_NOT_SUPPORTED: cudaError_enum = 801;
 pub type cudaError_enum = ffi::c_uint;
 pub use self::cudaError_enum as CUresult;
 #[repr(C)]
@@ -1017,6 +1146,12 @@ pub struct CUpti_ActivityMemcpy5 {
 }
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct cuCtxSetFlags_params_st {
+    pub flags: ffi::c_uint,
+}
+pub type cuCtxSetFlags_params = cuCtxSetFlags_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct cuCtxSynchronize_v2_params_st {
     pub ctx: CUcontext,
 }
@@ -1035,13 +1170,6 @@ pub struct cuCtxWaitEvent_params_st {
     pub hEvent: CUevent,
 }
 pub type cuCtxWaitEvent_params = cuCtxWaitEvent_params_st;
-#[repr(C)]
-#[derive(Copy, Clone)]
-pub struct cuModuleLoadData_params_st {
-    pub module: *mut CUmodule,
-    pub image: *const ffi::c_void,
-}
-pub type cuModuleLoadData_params = cuModuleLoadData_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct cuMemAlloc_v2_params_st {
@@ -1082,6 +1210,34 @@ pub struct cuMemAllocManaged_params_st {
 pub type cuMemAllocManaged_params = cuMemAllocManaged_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct cuIpcOpenEventHandle_params_st {
+    pub phEvent: *mut CUevent,
+    pub handle: CUipcEventHandle,
+}
+pub type cuIpcOpenEventHandle_params = cuIpcOpenEventHandle_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuIpcGetMemHandle_params_st {
+    pub pHandle: *mut CUipcMemHandle,
+    pub dptr: CUdeviceptr,
+}
+pub type cuIpcGetMemHandle_params = cuIpcGetMemHandle_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuIpcOpenMemHandle_v2_params_st {
+    pub pdptr: *mut CUdeviceptr,
+    pub handle: CUipcMemHandle,
+    pub Flags: ffi::c_uint,
+}
+pub type cuIpcOpenMemHandle_v2_params = cuIpcOpenMemHandle_v2_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuIpcCloseMemHandle_params_st {
+    pub dptr: CUdeviceptr,
+}
+pub type cuIpcCloseMemHandle_params = cuIpcCloseMemHandle_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct cuMemHostRegister_v2_params_st {
     pub p: *mut ffi::c_void,
     pub bytesize: usize,
@@ -1107,6 +1263,14 @@ pub struct cuMemUnmap_params_st {
 pub type cuMemUnmap_params = cuMemUnmap_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct cuPointerSetAttribute_params_st {
+    pub value: *const ffi::c_void,
+    pub attribute: CUpointer_attribute,
+    pub ptr: CUdeviceptr,
+}
+pub type cuPointerSetAttribute_params = cuPointerSetAttribute_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct cuStreamCreate_params_st {
     pub phStream: *mut CUstream,
     pub Flags: ffi::c_uint,
@@ -1120,6 +1284,13 @@ pub struct cuStreamDestroy_v2_params_st {
 pub type cuStreamDestroy_v2_params = cuStreamDestroy_v2_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct cuEventCreate_params_st {
+    pub phEvent: *mut CUevent,
+    pub Flags: ffi::c_uint,
+}
+pub type cuEventCreate_params = cuEventCreate_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct cuEventSynchronize_params_st {
     pub hEvent: CUevent,
 }
@@ -1130,6 +1301,13 @@ pub struct cuEventDestroy_v2_params_st {
     pub hEvent: CUevent,
 }
 pub type cuEventDestroy_v2_params = cuEventDestroy_v2_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuGraphCreate_params_st {
+    pub phGraph: *mut CUgraph,
+    pub flags: ffi::c_uint,
+}
+pub type cuGraphCreate_params = cuGraphCreate_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct cuGraphAddEmptyNode_params_st {
@@ -1474,6 +1652,17 @@ pub struct cuStreamBeginCapture_params_st {
 pub type cuStreamBeginCapture_params = cuStreamBeginCapture_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct cuStreamBeginCaptureToGraph_params_st {
+    pub hStream: CUstream,
+    pub hGraph: CUgraph,
+    pub dependencies: *const CUgraphNode,
+    pub dependencyData: *const CUgraphEdgeData,
+    pub numDependencies: usize,
+    pub mode: CUstreamCaptureMode,
+}
+pub type cuStreamBeginCaptureToGraph_params = cuStreamBeginCaptureToGraph_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct cuStreamEndCapture_params_st {
     pub hStream: CUstream,
     pub phGraph: *mut CUgraph,
@@ -1510,6 +1699,168 @@ pub struct cuMemAllocFromPoolAsync_params_st {
     pub hStream: CUstream,
 }
 pub type cuMemAllocFromPoolAsync_params = cuMemAllocFromPoolAsync_params_st;
+#[repr(C)]
+#[derive(Debug)]
+pub struct Sanitizer_Stream_st {
+    _unused: [u8; 0],
+}
+pub type Sanitizer_StreamHandle = *mut Sanitizer_Stream_st;
+#[repr(C)]
+#[derive(Debug)]
+pub struct Sanitizer_Launch_st {
+    _unused: [u8; 0],
+}
+pub type Sanitizer_LaunchHandle = *mut Sanitizer_Launch_st;
+pub const SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS: Sanitizer_InstructionId = 3;
+pub const SANITIZER_INSTRUCTION_CUDA_BARRIER: Sanitizer_InstructionId = 13;
+pub const SANITIZER_INSTRUCTION_MEMCPY_ASYNC: Sanitizer_InstructionId = 14;
+pub const SANITIZER_INSTRUCTION_BULK_COPY_GLOBAL_TO_SHARED: Sanitizer_InstructionId =
+    30;
+pub const SANITIZER_INSTRUCTION_BULK_COPY_SHARED_TO_GLOBAL: Sanitizer_InstructionId =
+    35;
+pub const SANITIZER_INSTRUCTION_BULK_REDUCTION_SHARED_TO_GLOBAL:
+    Sanitizer_InstructionId = 37;
+pub type Sanitizer_InstructionId = ffi::c_uint;
+pub const SANITIZER_CB_DOMAIN_DRIVER_API: Sanitizer_CallbackDomain = 1;
+pub const SANITIZER_CB_DOMAIN_RESOURCE: Sanitizer_CallbackDomain = 3;
+pub const SANITIZER_CB_DOMAIN_LAUNCH: Sanitizer_CallbackDomain = 5;
+pub const SANITIZER_CB_DOMAIN_GRAPHS: Sanitizer_CallbackDomain = 10;
+pub type Sanitizer_CallbackDomain = ffi::c_uint;
+pub const SANITIZER_API_ENTER: Sanitizer_ApiCallbackSite = 0;
+pub type Sanitizer_ApiCallbackSite = ffi::c_uint;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct Sanitizer_CallbackData {
+    pub callbackSite: Sanitizer_ApiCallbackSite,
+    pub functionName: *const ffi::c_char,
+    pub functionParams: *const ffi::c_void,
+    pub functionReturnValue: *const ffi::c_void,
+    pub symbolName: *const ffi::c_char,
+    pub context: CUcontext,
+}
+pub const SANITIZER_CBID_RESOURCE_CONTEXT_DESTROY_STARTING:
+    Sanitizer_CallbackIdResource = 4;
+pub const SANITIZER_CBID_RESOURCE_MODULE_LOADED: Sanitizer_CallbackIdResource = 9;
+pub const SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING: Sanitizer_CallbackIdResource =
+    10;
+pub type Sanitizer_CallbackIdResource = ffi::c_uint;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct Sanitizer_ResourceContextData {
+    pub context: CUcontext,
+    pub device: CUdevice,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct Sanitizer_ResourceModuleData {
+    pub context: CUcontext,
+    pub module: CUmodule,
+    pub cubinSize: usize,
+    pub pCubin: *const ffi::c_char,
+    pub library: CUlibrary,
+}
+pub type Sanitizer_MemoryVisibility = ffi::c_uint;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct Sanitizer_ResourceMemoryData {
+    pub address: u64,
+    pub size: u64,
+    pub context: CUcontext,
+    pub device: CUdevice,
+    pub stream: CUstream,
+    pub hStream: Sanitizer_StreamHandle,
+    pub memoryPool: CUmemoryPool,
+    pub flags: u32,
+    pub permissions: u32,
+    pub visibility: Sanitizer_MemoryVisibility,
+    pub sourceDevice: CUdevice,
+}
+pub const SANITIZER_CBID_LAUNCH_BEGIN: Sanitizer_CallbackIdLaunch = 1;
+pub type Sanitizer_CallbackIdLaunch = ffi::c_uint;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct Sanitizer_LaunchData {
+    pub context: CUcontext,
+    pub stream: CUstream,
+    pub hStream: Sanitizer_StreamHandle,
+    pub module: CUmodule,
+    pub function: CUfunction,
+    pub functionName: *const ffi::c_char,
+    pub gridDim_x: u32,
+    pub gridDim_y: u32,
+    pub gridDim_z: u32,
+    pub blockDim_x: u32,
+    pub blockDim_y: u32,
+    pub blockDim_z: u32,
+    pub clusterDim_x: u32,
+    pub clusterDim_y: u32,
+    pub clusterDim_z: u32,
+    pub gridId: u64,
+    pub hLaunch: Sanitizer_LaunchHandle,
+    pub device: CUdevice,
+    pub apiContext: CUcontext,
+    pub apiStream: CUstream,
+    pub hApiStream: Sanitizer_StreamHandle,
+}
+pub type Sanitizer_MemcpyDirection = ffi::c_uint;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct Sanitizer_MemcpyData {
+    pub srcContext: CUcontext,
+    pub dstContext: CUcontext,
+    pub srcStream: CUstream,
+    pub hSrcStream: Sanitizer_StreamHandle,
+    pub dstStream: CUstream,
+    pub hDstStream: Sanitizer_StreamHandle,
+    pub srcAddress: u64,
+    pub dstAddress: u64,
+    pub size: u64,
+    pub width: u64,
+    pub height: u64,
+    pub depth: u64,
+    pub srcPitch: u64,
+    pub dstPitch: u64,
+    pub isAsync: u32,
+    pub direction: Sanitizer_MemcpyDirection,
+    pub apiContext: CUcontext,
+    pub apiStream: CUstream,
+    pub hApiStream: Sanitizer_StreamHandle,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct Sanitizer_MemsetData {
+    pub context: CUcontext,
+    pub stream: CUstream,
+    pub hStream: Sanitizer_StreamHandle,
+    pub address: u64,
+    pub width: u64,
+    pub height: u64,
+    pub pitch: u64,
+    pub elementSize: u32,
+    pub value: u32,
+    pub isAsync: u32,
+}
+pub const SANITIZER_CBID_GRAPHS_NODE_LAUNCH_BEGIN: Sanitizer_CallbackIdGraphs = 4;
+pub type Sanitizer_CallbackIdGraphs = ffi::c_uint;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct Sanitizer_GraphNodeLaunchData {
+    pub graphExec: CUgraphExec,
+    pub launchId: u32,
+    pub node: CUgraphNode,
+    pub nodeType: CUgraphNodeType,
+    pub __bindgen_anon_1: Sanitizer_GraphNodeLaunchData__bindgen_ty_1,
+    pub isGraphUpload: u32,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union Sanitizer_GraphNodeLaunchData__bindgen_ty_1 {
+    pub launchData: Sanitizer_LaunchData,
+    pub memAllocData: Sanitizer_ResourceMemoryData,
+    pub memFreeAddress: u64,
+    pub memcpyData: Sanitizer_MemcpyData,
+    pub memsetData: Sanitizer_MemsetData,
+}
 #[repr(C)]
 #[derive(Debug)]
 pub struct nvtxStringRegistration_st {

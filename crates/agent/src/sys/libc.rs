@@ -36,6 +36,7 @@ pub const RTLD_LAZY: u32 = 1;
 pub const RTLD_NOLOAD: u32 = 4;
 pub const ENOSYS: u32 = 38;
 pub const PT_LOAD: u32 = 1;
+pub const CLOCK_MONOTONIC: u32 = 1;
 pub const CLOCK_THREAD_CPUTIME_ID: u32 = 3;
 pub const SIGSEGV: u32 = 11;
 pub const SIGTRAP: u32 = 5;
@@ -93,9 +94,11 @@ pub type __off_t = ffi::c_long;
 pub type __pid_t = ffi::c_int;
 pub type __clock_t = ffi::c_long;
 pub type __time_t = ffi::c_long;
+pub type __clockid_t = ffi::c_int;
 pub type __ssize_t = ffi::c_long;
 pub type __syscall_slong_t = ffi::c_long;
 pub type __socklen_t = ffi::c_uint;
+pub type clockid_t = __clockid_t;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct __sigset_t {
@@ -427,6 +430,7 @@ unsafe extern "C" {
         >,
         __data: *mut ffi::c_void,
     ) -> ffi::c_int;
+    pub fn clock_gettime(__clock_id: clockid_t, __tp: *mut timespec) -> ffi::c_int;
     pub fn pthread_atfork(
         __prepare: ::core::option::Option<unsafe extern "C" fn()>,
         __parent: ::core::option::Option<unsafe extern "C" fn()>,
@@ -439,7 +443,6 @@ unsafe extern "C" {
         __oact: *mut sigaction,
     ) -> ffi::c_int;
     pub static mut environ: *mut *mut ffi::c_char;
-    pub fn free(__ptr: *mut ffi::c_void);
     pub fn atexit(__func: ::core::option::Option<unsafe extern "C" fn()>)
     -> ffi::c_int;
     pub fn putenv(__string: *mut ffi::c_char) -> ffi::c_int;

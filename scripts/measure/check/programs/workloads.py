@@ -1,15 +1,13 @@
 """Programs that should have no race. Usage: workloads.py NAME
 
-`training` and `decoding` end by printing the nanoseconds that each of their timed rounds took.
+`training`, `decoding` and `compiled_streams` end by printing the nanoseconds that each of their timed rounds took.
 """
 
 import fcntl
 import json
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 ROUNDS, WARM_UP, PATIENCE_NS = 6, 2, 10e9
@@ -46,6 +44,22 @@ def train(model: Any, batches: Any) -> None:
         loss.item()
 
 
+def prefetched(batches: Any) -> Iterator[Any]:
+    import torch
+
+    main, side, ready = torch.cuda.current_stream(), torch.cuda.Stream(), None
+    for batch in batches:
+        with torch.cuda.stream(side):
+            coming = [part.cuda(non_blocking=True) for part in batch]
+        if ready:
+            yield ready
+        main.wait_stream(side)
+        for part in coming:
+            part.record_stream(main)
+        ready = coming
+    yield ready
+
+
 def training() -> None:
     import torch
     import torchvision
@@ -56,7 +70,38 @@ def training() -> None:
         data, 128, num_workers=4, pin_memory=True, persistent_workers=True
     )
     model = torchvision.models.resnet50().cuda()
-    timed(lambda: train(model, loader))
+    timed(lambda: train(model, prefetched(loader)))
+
+
+def compiled_streams() -> None:
+    """A compiled model, with its batches prefetched and its saved activations offloaded."""
+    import torch
+    from torch import nn
+
+    main, side = torch.cuda.current_stream(), torch.cuda.Stream()
+
+    def pack(saved: Any) -> Any:
+        if saved.is_leaf and saved.requires_grad:
+            return saved
+        side.wait_stream(main)
+        with torch.cuda.stream(side):
+            host = saved.to("cpu", non_blocking=True)
+        saved.record_stream(side)
+        return host, side.record_event()
+
+    def unpack(packed: Any) -> Any:
+        if isinstance(packed, torch.Tensor):
+            return packed
+        main.wait_event(packed[1])
+        return packed[0].cuda(non_blocking=True)
+
+    def block() -> Any:
+        return nn.Sequential(nn.LayerNorm(1024), nn.Linear(1024, 1024), nn.GELU())
+
+    model = nn.Sequential(*(torch.compile(block()) for _ in range(8))).cuda()
+    data = [(torch.randn(2048, 1024).pin_memory(), torch.randint(1024, (2048,)).pin_memory()) for _ in range(10)]
+    with torch.autograd.graph.saved_tensors_hooks(pack, unpack):
+        timed(lambda: train(model, prefetched(data)))
 
 
 def decoding() -> None:
@@ -81,33 +126,30 @@ def batches() -> list[Any]:
     return [(torch.randn(64, 2048).pin_memory(), torch.randint(2048, (64,))) for _ in range(6)]
 
 
-@contextmanager
-def one_rank() -> Iterator[None]:
-    import torch.distributed
-
-    with tempfile.TemporaryDirectory() as folder:
-        store = torch.distributed.FileStore(f"{folder}/store", 1)
-        torch.cuda.set_device(0)
-        torch.distributed.init_process_group("nccl", store=store, rank=0, world_size=1)
-        yield
-        torch.distributed.destroy_process_group()
-
-
 def ddp() -> None:
+    from parts import on_two_ranks
     from torch.nn.parallel import DistributedDataParallel
 
-    with one_rank():
-        train(DistributedDataParallel(layers().cuda()), batches())
+    def body(_: int) -> bool:
+        train(DistributedDataParallel(layers().cuda()), batches()[:3])
+        return True
+
+    on_two_ranks(body)
 
 
 def fsdp_with_offload() -> None:
+    from parts import on_two_ranks
+    from torch.distributed import init_device_mesh
     from torch.distributed.fsdp import CPUOffloadPolicy, fully_shard
 
-    with one_rank():
-        model = layers()
+    def body(_: int) -> bool:
+        model, mesh = layers(), init_device_mesh("cuda", (2,))
         for part in *model, model:
-            fully_shard(part, offload_policy=CPUOffloadPolicy())
-        train(model, batches())
+            fully_shard(part, mesh=mesh, offload_policy=CPUOffloadPolicy())
+        train(model, batches()[:3])
+        return True
+
+    on_two_ranks(body)
 
 
 def compiled_with_graphs() -> None:

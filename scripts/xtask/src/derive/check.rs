@@ -12,7 +12,6 @@ pub fn derive(raw: &Recording, shown: &mut Recording) -> Result<(), String> {
             let marked = raw.outputs.get(&format!("marked/{name}"));
             let mut places = report
                 .frames()
-                .flatten()
                 .filter_map(|place| Some(format!("{}:{}", place.file, place.line?)));
             (
                 name.to_owned(),
@@ -52,7 +51,7 @@ pub fn derive(raw: &Recording, shown: &mut Recording) -> Result<(), String> {
     let alarms = Vec::from_iter(
         reports(raw, "clean")?
             .into_iter()
-            .map(|(name, report)| (name, report.frames().count())),
+            .map(|(name, report)| (name, report.all().count())),
     );
     shown.values.extend([
         count("races/clean_programs", "Programs with none", alarms.len()),

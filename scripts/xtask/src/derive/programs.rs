@@ -14,7 +14,7 @@ pub fn derive(raw: &Recording, shown: &mut Recording) -> Result<(), String> {
     });
     let passed = reports(raw, "clean")?.into_iter();
     let passed = passed.map(|(name, report)| {
-        (name.to_owned(), report.followed_all() && report.frames().count() == 0)
+        (name.to_owned(), report.followed_all() && report.all().count() == 0)
     });
     shown.claims.extend([
         score("same_losses", &Vec::from_iter(agreed), 10),

@@ -2,8 +2,8 @@
 //! the agent queues one of its own on each side of the program's.
 
 use super::invocation::Invocation;
-use crate::check::state;
-use crate::shared::{driver, os};
+use crate::check::{driver, state};
+use crate::shared::os;
 use inflight_races::{Clock, Work};
 use inflight_wire::log::Tally;
 
@@ -12,7 +12,7 @@ pub fn before(invocation: &Invocation, stream: usize) -> Option<Work> {
         let work =
             agent.checker.enqueue_host_function(invocation.stream(agent, stream));
         if work.is_captured() {
-            agent.has_captured_host_function = true;
+            agent.graphs.has_captured_host_function = true;
             agent.tally(Tally::CapturedHostFunctions);
         }
         (!work.is_captured()).then_some(work)

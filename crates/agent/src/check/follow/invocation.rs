@@ -4,6 +4,7 @@ use crate::check::origin::Origin;
 use crate::check::pages::Holder;
 use crate::check::state::{self, Agent};
 use crate::check::torch::operators;
+use crate::check::waits;
 use crate::shared::inside;
 use crate::shared::stack::Stack;
 use inflight_races::Stream;
@@ -16,7 +17,7 @@ pub struct Invocation {
     /// Whether stream 0 means the thread's own.
     pub is_per_thread: bool,
     pub context: usize,
-    /// The kernel's name, for a launch.
+    /// The kernel's name for a launch, or null.
     pub symbol: *const c_char,
 }
 
@@ -28,7 +29,7 @@ impl Invocation {
     }
 
     pub fn stream(&self, agent: &Agent, handle: usize) -> Stream {
-        agent.stream(self.handle(handle), self.context)
+        agent.streams.get(self.handle(handle), self.context)
     }
 
     /// Not for use under the lock, since it takes the stack.
@@ -37,6 +38,11 @@ impl Invocation {
             operator: operators::running(),
             ..Origin::new(action, self.name, Stack::of_call())
         }
+    }
+
+    /// Only `inflight waits` needs to know where the host waits.
+    pub fn origin_of_wait(&self, action: Action) -> Option<Origin> {
+        waits::is_on().then(|| self.origin(action))
     }
 }
 

@@ -4,7 +4,7 @@
 pub mod allocations;
 mod copies;
 mod dispatch;
-mod graphs;
+pub mod graphs;
 mod host_functions;
 pub mod invocation;
 mod launches;

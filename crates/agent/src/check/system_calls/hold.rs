@@ -1,10 +1,11 @@
 //! Keeps a call's pages open while it needs them, and judges what it did to them.
 
 use super::buffers::{Arguments, Buffer, Use};
-use crate::check::memory;
 use crate::check::origin::Origin;
 use crate::check::pages::{Holder, Touch};
+use crate::check::sharing::messages::{self, Message};
 use crate::check::state::{self, Agent};
+use crate::check::{forks, memory};
 use crate::shared::inside::{self, Inside};
 use crate::shared::loader::Next;
 use crate::shared::os;
@@ -35,9 +36,20 @@ pub unsafe fn call(
         let holder = (memory::has_ever_pinned() || matches!(uses, [Use::HidesIo]))
             .then(|| open(uses, given))
             .flatten();
+        let message =
+            messages::is_followed().then(|| messages::of(next.name(), a)).flatten();
+        if message == Some(Message::Sends) {
+            messages::send();
+        }
         let result = next.get::<Function>()(a, b, c, d, e, f, g);
+        if message == Some(Message::Receives) && result as i32 != -1 {
+            messages::receive();
+        }
         if let Some(holder) = holder {
             os::keeping_errno(|| close(holder, next.name(), uses, given, result));
+        }
+        if message.is_some() {
+            forks::watch_again();
         }
         result
     }

@@ -143,7 +143,7 @@ interpose! {
     [may(1)] waitpid __waitpid;
     [may(1), may(3)] wait4;
     [may(0), may(2)] wait3;
-    [lock(0)] sem_wait sem_post pthread_mutex_lock pthread_cond_signal pthread_cond_broadcast
+    [lock(0)] sem_wait sem_trywait sem_post pthread_mutex_lock pthread_cond_signal pthread_cond_broadcast
         pthread_barrier_wait pthread_rwlock_rdlock pthread_rwlock_wrlock mtx_lock cnd_signal cnd_broadcast;
     [lock(0), may(1)] sem_timedwait pthread_mutex_timedlock pthread_rwlock_timedrdlock
         pthread_rwlock_timedwrlock mtx_timedlock;

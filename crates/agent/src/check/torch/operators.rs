@@ -1,17 +1,19 @@
 //! The operators that are running on this thread, and what their kernels touch.
 
-use super::switch;
-use super::tensors::Torch;
-use crate::check::origin::{Operator, Source, is_indexed};
-use crate::check::state;
+use super::effects::Signature;
+use super::tensors::{Shape, Tensor, Torch, Visited};
+use super::{switch, uses};
+use crate::check::kernels::arguments::Operand;
+use crate::check::kernels::registry::Kernel;
+use crate::check::origin::{Operator, Origin, Source};
+use crate::check::{forks, state, waits};
+use crate::shared::stack::Stack;
 use crate::shared::torch::{self, Callback, Callbacks, OPERATORS, Record};
-use crate::shared::{inside, os};
+use crate::shared::{inside, os, python};
 use inflight_races::{Mode, Region, Stream, Work};
-use inflight_wire::log::Tally;
+use inflight_wire::log::{Action, Tally};
 use std::cell::RefCell;
-use std::sync::OnceLock;
-
-const MOST_SCRATCH: usize = 64;
+use std::sync::{Arc, OnceLock};
 
 static TORCH: OnceLock<Option<(Torch, Callbacks)>> = OnceLock::new();
 
@@ -40,54 +42,45 @@ pub fn attach() {
     }
 }
 
+/// A kernel that an operator has launched.
+pub struct Launched {
+    pub stream: Stream,
+    pub work: Work,
+    pub source: Source,
+    pub kernel: Arc<Kernel>,
+    pub operands: Vec<Operand>,
+}
+
 /// An operator that has begun and not ended.
-struct Running {
+pub(super) struct Running {
     record: Record,
     /// PyTorch keeps it while the operator runs.
     name: &'static str,
-    arguments: usize,
+    visited: Visited,
     /// Where its own begin in `Thread::inputs`.
     first_input: usize,
+    /// A hook can run Python within an operator. What that does is none of the operator's work.
+    position: [usize; 2],
+    /// As a buffer's.
+    pub number: u64,
     /// Made when it is first asked for, since most operators launch nothing.
-    operator: Option<Operator>,
-    /// Its last kernel on each stream.
-    launches: Vec<(Stream, Work, Source)>,
-    /// The empty tensors that it has made, which its kernels may use as scratch memory.
-    scratch: Vec<Region>,
+    shared_name: Option<Arc<str>>,
+    pub launches: Vec<Launched>,
 }
 
 impl Running {
-    fn is_in_place(&self) -> bool {
-        // `x >>= n` is `__irshift__`, and `x >> n` is `__rshift__`.
-        self.name.ends_with('_')
-            && (!self.name.ends_with("__") || self.name.contains("::__i"))
-    }
-
-    /// Whether it writes this argument, of so many, without that being shown by its results.
-    fn writes(&self, index: usize, arguments: usize, results: usize) -> bool {
-        let has = |word| self.name.contains(word);
-        match (self.is_in_place(), index) {
-            // Some ranks only read it.
-            _ if ["c10d::broadcast_", "c10d::reduce_"].contains(&self.name) => false,
-            (true, 0) => true,
-            // An optimiser's state.
-            (true, 2) => has("::_fused_"),
-            (true, 3 | 4) => has("::_fused_adam"),
-            (true, _) => false,
-            // An `out=` that is a list.
-            (false, _) => {
-                results == 0
-                    && index + 1 == arguments
-                    && (has("_copy") || has("_foreach"))
-            }
+    pub fn signature(&self) -> Signature<'_> {
+        Signature {
+            name: self.name,
+            arguments: self.visited.count,
+            words: &self.visited.words,
         }
     }
 }
 
 struct Thread {
     running: Vec<Running>,
-    /// Each tensor, with the index of its argument.
-    inputs: Vec<(usize, Region)>,
+    inputs: Vec<Tensor>,
 }
 
 thread_local!(static THREAD: RefCell<Thread> = const { RefCell::new(Thread { running: Vec::new(), inputs: Vec::new() }) });
@@ -100,7 +93,8 @@ fn with_thread<R>(work: impl FnOnce(&mut Thread) -> Option<R>) -> Option<R> {
 
 extern "C" fn start(no_context: &mut usize, record: Record) -> &mut usize {
     *no_context = 0;
-    let Some((_inside, Some((torch, callbacks)))) = state::enter().zip(TORCH.get())
+    let Some((_inside, Some((torch, callbacks)))) =
+        state::enter().filter(|_| !forks::is_child()).zip(TORCH.get())
     else {
         return no_context;
     };
@@ -109,142 +103,143 @@ extern "C" fn start(no_context: &mut usize, record: Record) -> &mut usize {
     // Any other operator may touch only a part of its tensors.
     if name.starts_with("aten::") || name.starts_with("c10d::") {
         with_thread(|Thread { running, inputs }| {
-            let (first_input, mut found) =
-                (inputs.len(), |index, region| inputs.push((index, region)));
+            let (first_input, position) = (inputs.len(), python::position());
             // SAFETY: the operator is starting.
-            match unsafe { torch.visit(record, false, &mut found) } {
-                Some(arguments) => running.push(Running {
-                    arguments,
-                    record,
-                    name,
-                    first_input,
-                    operator: None,
-                    launches: Vec::new(),
-                    scratch: Vec::new(),
-                }),
-                None => state::with(|agent| agent.tally(Tally::UnreadOperators)),
+            let Some(visited) = (unsafe { torch.visit(record, false, inputs) }) else {
+                state::with(|agent| agent.tally(Tally::UnreadOperators));
+                return None;
+            };
+            if waits::is_on()
+                && running.last().is_none_or(|outer| outer.position != position)
+            {
+                os::keeping_errno(|| read_on_host(name, &inputs[first_input..]));
             }
+            let number = inside::new_number();
+            running.push(Running {
+                record,
+                name,
+                visited,
+                first_input,
+                position,
+                number,
+                shared_name: None,
+                launches: Vec::new(),
+            });
             Some(())
         });
     }
     no_context
 }
 
+/// Pageable memory cannot be protected. So for `inflight waits`, any operator that is given some counts as reading it.
+fn read_on_host(name: &str, inputs: &[Tensor]) {
+    let read = inputs.iter().filter(|one| name != "aten::copy_" || one.index > 0);
+    let pageable = state::with(|agent| {
+        Vec::from_iter(
+            read.filter(|one| agent.memory.at(one.region.bounds().start).is_none()),
+        )
+    });
+    for Tensor { region, .. } in pageable {
+        let origin = Origin::new(Action::Cpu, name, Stack::of_call());
+        state::with(|agent| agent.access_on_host(region.clone(), Mode::Read, origin));
+    }
+}
+
 extern "C" fn end(record: Record, _context: usize) {
     let Some((_inside, Some((torch, _)))) = state::enter().zip(TORCH.get()) else {
         return;
     };
-    with_thread(|thread| {
-        let ended = thread.running.last().filter(|last| last.record == record)?;
-        if !ended.launches.is_empty() {
-            os::keeping_errno(|| thread.submit(torch, ended));
+    with_thread(|Thread { running, inputs }| {
+        let (ended, mut outputs) =
+            (running.pop_if(|last| last.record == record)?, Vec::new());
+        let is_new = ended.name.starts_with("aten::empty");
+        if is_new || !ended.launches.is_empty() {
+            // SAFETY: the operator is ending.
+            let results = unsafe { torch.visit(record, true, &mut outputs) };
+            os::keeping_errno(|| match is_new {
+                true => uses::note_new(&outputs),
+                false => state::with(|agent| {
+                    uses::submit(
+                        agent,
+                        &ended,
+                        &inputs[ended.first_input..],
+                        &outputs,
+                        results,
+                    )
+                }),
+            });
         }
-        thread.inputs.truncate(ended.first_input);
-        let is_empty = thread.running.pop()?.name.starts_with("aten::empty");
-        let outer = thread
-            .running
-            .last_mut()
-            .filter(|outer| is_empty && outer.scratch.len() < MOST_SCRATCH)?;
-        // SAFETY: the operator is ending.
-        unsafe {
-            torch.visit(record, true, &mut |_, region| outer.scratch.push(region))
-        }
+        inputs.truncate(ended.first_input);
+        Some(())
     });
 }
 
 impl Thread {
-    fn submit(&self, torch: &Torch, ended: &Running) {
-        let mut outputs = Vec::new();
-        // SAFETY: the operator is ending.
-        let results = unsafe {
-            torch.visit(ended.record, true, &mut |_, region| outputs.push(region))
-        };
-        let (has_outputs, arguments, results) =
-            (results.is_some(), ended.arguments, results.unwrap_or(0));
-
-        let inputs = &self.inputs[ended.first_input..];
-        let is_indexed = ended.name.starts_with("aten::") && is_indexed(ended.name);
-        let given = inputs.iter().map(|(index, region)| {
-            // An `out=` comes last. Any other input that is returned has only been passed on.
-            let is_out = index + results >= arguments && outputs.contains(region);
-            (
-                region,
-                is_out || ended.writes(*index, arguments, results),
-                *index == 0 && is_indexed,
-            )
-        });
-        let scratch = ended.scratch.iter().filter(|region| !outputs.contains(region));
-        let made = outputs
-            .iter()
-            .chain(scratch)
-            .filter(|region| inputs.iter().all(|(_, input)| input != *region));
-        state::with(|agent| {
-            for (region, is_written, is_partial) in
-                given.chain(made.map(|region| (region, true, false)))
-            {
-                let start = region.bounds().start;
-                if region.is_empty() || !agent.memory.is_on_device(start) {
-                    continue;
-                }
-                let (mode, is_new_tensor) = if is_written {
-                    (Mode::Write, self.is_new(region))
-                } else {
-                    (Mode::Read, false)
-                };
-                for (_, work, source) in &ended.launches {
-                    let region = region.clone();
-                    agent.access(
-                        work,
-                        region,
-                        mode,
-                        Source { is_partial, is_new_tensor, ..source.clone() },
-                    );
-                }
-            }
-            if !has_outputs {
-                agent.tally(Tally::UnreadOperators);
-            }
-        });
-    }
-
-    fn is_new(&self, region: &Region) -> bool {
-        let given = self
-            .running
-            .get(1)
-            .map_or(&self.inputs[..], |inner| &self.inputs[..inner.first_input]);
-        self.running.first().is_some_and(|outermost| {
-            !outermost.is_in_place()
-                && !given.iter().any(|(_, input)| input.overlaps(region))
-        })
+    /// The innermost operator, unless Python is running within it.
+    fn innermost(&self) -> Option<&Running> {
+        self.running.last().filter(|last| last.position == python::position())
     }
 }
 
 /// The operator that the program called, if this thread is in one.
 pub fn running() -> Option<Operator> {
     with_thread(|thread| {
-        let Running { name, operator, .. } = thread.running.first_mut()?;
-        Some(
-            operator
-                .get_or_insert_with(|| Operator {
-                    name: (*name).into(),
-                    call: inside::new_number(),
-                })
-                .clone(),
-        )
+        let &Running { position, number: call, .. } = thread.innermost()?;
+        let Running { name, shared_name, .. } =
+            thread.running.iter_mut().find(|one| one.position == position)?;
+        Some(Operator {
+            name: shared_name.get_or_insert_with(|| (*name).into()).clone(),
+            call,
+        })
     })
 }
 
-/// Whether that operator has allocated these bytes, and was not given them.
-pub fn is_new(region: &Region) -> bool {
-    with_thread(|thread| Some(thread.is_new(region))).unwrap_or(false)
+/// That of the running operator's tensor which begins where these bytes do.
+pub fn shape_at(region: &Region) -> Option<Shape> {
+    with_thread(|thread| {
+        thread.inputs.iter().rfind(|one| one.region.bounds() == region.bounds())?.shape
+    })
+}
+
+/// What the running operator says of a kernel that it launches.
+pub struct Plan {
+    pub is_collective: bool,
+    /// Tensors of which only a measurement can show what is used, with the mode if that is known.
+    pub measured: Vec<(Region, Option<Shape>, Option<Mode>)>,
+    /// The same for calls in which those are used alike.
+    pub role: u64,
+}
+
+/// `None` if no operator's tensors say what the kernel touches.
+pub fn plan() -> Option<Plan> {
+    with_thread(|thread| {
+        let running = thread.innermost().filter(|one| !one.visited.has_odd_tensor)?;
+        let (signature, words) = (running.signature(), running.visited.words);
+        let mode = (!signature.has_root())
+            .then(|| if signature.writes(0, 1) { Mode::Write } else { Mode::Read });
+        let first = thread.inputs[running.first_input..]
+            .iter()
+            .take_while(|one| one.index == 0 && uses::is_measured(&signature));
+        Some(Plan {
+            is_collective: signature.is_collective(),
+            measured: first.map(|one| (one.region.clone(), one.shape, mode)).collect(),
+            // A collective's group and root.
+            role: if signature.has_root() {
+                inside::hash((
+                    running.name,
+                    words[1],
+                    words[2 + usize::from(running.name == "c10d::reduce_")],
+                ))
+            } else {
+                u64::MAX
+            },
+        })
+    })
 }
 
 /// The kernel's accesses are known when its operator ends, with its outputs.
-pub fn launched(stream: Stream, work: Work, source: Source) {
+pub fn launched(launch: Launched) {
     with_thread(|thread| {
-        let launches = &mut thread.running.last_mut()?.launches;
-        launches.retain(|(other, ..)| *other != stream);
-        launches.push((stream, work, source));
-        Some(())
+        thread.running.last_mut().map(|last| last.launches.push(launch))
     });
 }

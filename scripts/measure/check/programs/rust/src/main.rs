@@ -1,8 +1,9 @@
 //! cudarc programs with one race each, at the marked line. Usage: race-programs NAME [fixed]
+//!
+//! Each prints whether its values were right. At first `host` is all 1, `x` all 2 and `y` all 0.
 
 use cudarc::driver::*;
-use std::hint::black_box;
-use std::io::Write;
+use std::io::{Read, Seek, Write};
 use std::sync::Arc;
 
 const N: usize = 1 << 18;
@@ -10,7 +11,7 @@ const N: usize = 1 << 18;
 /// The fake driver knows this kernel by its name.
 const PTX: &str = include_str!("../../../../../../programs/server/src/cube.ptx");
 
-type Outcome = Result<(), Box<dyn std::error::Error>>;
+type Outcome<T = bool> = Result<T, Box<dyn std::error::Error>>;
 type Program = fn(&Rig, Buffers) -> Outcome;
 
 struct Rig {
@@ -33,7 +34,7 @@ impl Rig {
         on: &CudaStream,
         x: &CudaView<f32>,
         y: &mut CudaViewMut<f32>,
-    ) -> Outcome {
+    ) -> Outcome<()> {
         let count = x.len().min(y.len());
         let (grid_dim, block_dim) = ((count as u32 / 256, 1, 1), (256, 1, 1));
         let mut launch = on.launch_builder(&self.kernel);
@@ -43,6 +44,11 @@ impl Rig {
             launch.launch(LaunchConfig { grid_dim, block_dim, shared_mem_bytes: 0 })
         }?;
         Ok(())
+    }
+
+    fn holds(&self, values: &CudaView<f32>, wanted: f32) -> Outcome {
+        self.first.context().synchronize()?;
+        Ok(self.first.clone_dtoh(values)?.iter().all(|&value| value == wanted))
     }
 
     fn sync_if_fixed(&self) -> Result<(), DriverError> {
@@ -57,15 +63,14 @@ impl Rig {
 fn source_refilled(rig: &Rig, Buffers { host, x, .. }: Buffers) -> Outcome {
     rig.first.memcpy_htod(host, x)?;
     rig.sync_if_fixed()?;
-    host.fill(2.0); // race
-    Ok(())
+    host.fill(3.0); // race
+    rig.holds(&x.as_view(), 1.0)
 }
 
 fn result_summed_early(rig: &Rig, Buffers { host, x, .. }: Buffers) -> Outcome {
     rig.first.memcpy_dtoh(x, host)?;
     rig.sync_if_fixed()?;
-    black_box(host.iter().sum::<f32>()); // race
-    Ok(())
+    Ok(host.iter().sum::<f32>() == 2.0 * N as f32) // race
 }
 
 fn result_saved_early(rig: &Rig, Buffers { host, x, .. }: Buffers) -> Outcome {
@@ -73,7 +78,9 @@ fn result_saved_early(rig: &Rig, Buffers { host, x, .. }: Buffers) -> Outcome {
     rig.first.memcpy_dtoh(x, host)?;
     rig.sync_if_fixed()?;
     file.write_all(bytemuck::cast_slice(host))?; // race
-    Ok(())
+    let mut first = [0; 4];
+    file.rewind().and_then(|()| file.read_exact(&mut first))?;
+    Ok(f32::from_ne_bytes(first) == 2.0)
 }
 
 fn kernel_before_second_half(rig: &Rig, Buffers { host, x, y }: Buffers) -> Outcome {
@@ -81,26 +88,29 @@ fn kernel_before_second_half(rig: &Rig, Buffers { host, x, y }: Buffers) -> Outc
     rig.first.memcpy_htod(&host[N / 2..], &mut x.slice_mut(N / 2..))?;
     rig.join_if_fixed()?;
     rig.cube(&rig.second, &x.as_view(), &mut y.as_view_mut())?; // race
-    Ok(())
+    rig.holds(&y.as_view(), 1.0)
 }
 
 fn outputs_overlap(rig: &Rig, Buffers { x, y, .. }: Buffers) -> Outcome {
     let start = if rig.is_fixed { N / 2 } else { N / 4 };
-    rig.cube(&rig.first, &x.as_view(), &mut y.slice_mut(..N / 2))?;
+    rig.first.memset_zeros(&mut x.slice_mut(N / 2..))?;
+    rig.first.synchronize()?;
+    rig.cube(&rig.first, &x.slice(N / 2..), &mut y.slice_mut(..N / 2))?;
     rig.cube(&rig.second, &x.as_view(), &mut y.slice_mut(start..))?; // race
-    Ok(())
+    rig.holds(&y.slice(start..start + 256), 8.0)
 }
 
-fn dropped_while_read(rig: &Rig, Buffers { y, .. }: Buffers) -> Outcome {
-    let temporary = rig.second.alloc_zeros::<f32>(N)?;
+fn dropped_while_read(rig: &Rig, Buffers { x, y, .. }: Buffers) -> Outcome {
+    let temporary = rig.second.clone_dtod(x)?;
     rig.first.join(&rig.second)?;
     rig.cube(&rig.first, &temporary.as_view(), &mut y.as_view_mut())?;
     rig.join_if_fixed()?;
     drop(temporary); // race
-    Ok(())
+    let _next = rig.second.alloc_zeros::<f32>(N)?;
+    rig.holds(&y.as_view(), 8.0)
 }
 
-fn main() -> Outcome {
+fn main() -> Outcome<()> {
     let words = Vec::from_iter(std::env::args().skip(1));
     let program: Program = match words.first().map_or("", |name| name) {
         "source_refilled" => source_refilled,
@@ -123,10 +133,12 @@ fn main() -> Outcome {
         kernel: context.load_module(PTX.into())?.load_function("cube")?,
         is_fixed: words.iter().any(|word| word == "fixed"),
     };
-    let (mut x, mut y) = (rig.first.alloc_zeros(N)?, rig.first.alloc_zeros(N)?);
+    let (mut x, mut y) =
+        (rig.first.clone_htod(&vec![2.0; N])?, rig.first.alloc_zeros(N)?);
     let host = pinned.as_mut_slice()?;
     host.fill(1.0);
     context.synchronize()?;
-    program(&rig, Buffers { host, x: &mut x, y: &mut y })?;
+    let is_right = program(&rig, Buffers { host, x: &mut x, y: &mut y })?;
+    println!("{}", if is_right { "right" } else { "wrong" });
     Ok(context.synchronize()?)
 }

@@ -1,0 +1,199 @@
+//! Measures the bytes that chosen launches touch, by patching their modules.
+//!
+//! The contexts have a lock of their own, since the driver is called under it. It is taken before the agent's.
+
+mod context;
+mod idle;
+mod modules;
+pub mod policy;
+mod pool;
+mod record;
+pub mod results;
+
+use super::kernels::launch::Given;
+use super::kernels::registry::Kernel;
+use super::{driver, sanitizer, state};
+use crate::sys::cuda;
+use context::Context;
+use inflight_races::Stream;
+use policy::Need;
+use results::Measured;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+/// How long the end of a program may wait for a kernel that a verdict needs, and for any other.
+const PATIENCE_AT_THE_END: [Duration; 2] =
+    [Duration::from_secs(10), Duration::from_millis(200)];
+
+static CONTEXTS: Mutex<BTreeMap<usize, Context>> = Mutex::new(BTreeMap::new());
+/// Whether any has a module or a record to look after.
+static IS_ACTIVE: AtomicBool = AtomicBool::new(false);
+/// Calls in progress that end a stream, a module or a context, or begin a capture.
+static PAUSES: AtomicUsize = AtomicUsize::new(0);
+
+/// One kernel of a launch or of a graph.
+pub struct Request<'a> {
+    pub kernel: &'a Arc<Kernel>,
+    pub given: Option<&'a Arc<Given>>,
+    pub need: Need,
+    pub threads: usize,
+    /// Whether what it touches beyond its operands matters too.
+    pub is_whole_kernel: bool,
+}
+
+pub struct Ticket {
+    record: pool::Record,
+    address: usize,
+    module: usize,
+}
+
+/// For each function, the records of its launches in this thread's call, in order. 0 is none. Then those that were given.
+type Handover = (BTreeMap<usize, VecDeque<usize>>, BTreeSet<usize>);
+
+thread_local! {
+    // With no destructor, since CUDA is still called while a thread ends.
+    static HANDOVER: ManuallyDrop<RefCell<Handover>> = const { ManuallyDrop::new(RefCell::new((BTreeMap::new(), BTreeSet::new()))) };
+}
+
+/// `work` is also told whether it may call the driver.
+fn with_contexts<R>(work: impl FnOnce(&mut BTreeMap<usize, Context>, bool) -> R) -> R {
+    let mut all = CONTEXTS.lock().unwrap_or_else(PoisonError::into_inner);
+    let is_paused = PAUSES.load(SeqCst) > 0;
+    let (unloaded, is_capturing) = state::with(|agent| {
+        // A context's pool goes with it.
+        agent.kernels.destroyed.drain(..).for_each(|context| _ = all.remove(&context));
+        (std::mem::take(&mut agent.kernels.unloaded), agent.checker.is_capturing())
+    });
+    for context in all.values_mut() {
+        unloaded.iter().for_each(|&module| context.forget_module(module));
+    }
+    let result = work(&mut all, !is_paused && !is_capturing);
+    IS_ACTIVE.store(all.values().any(Context::is_active), SeqCst);
+    result
+}
+
+/// While it lasts, no handle is used that the call in progress may be ending.
+pub struct Pause(());
+
+impl Pause {
+    pub fn new() -> Self {
+        with_contexts(|_, _| PAUSES.fetch_add(1, SeqCst));
+        Self(())
+    }
+}
+
+impl Drop for Pause {
+    fn drop(&mut self) {
+        PAUSES.fetch_sub(1, SeqCst);
+    }
+}
+
+/// For a launch that is about to be made on this stream, with this handle. There is a place for each request, or for none.
+pub fn prepare(
+    requests: &[Request],
+    stream: Stream,
+    handle: usize,
+) -> Vec<Option<Ticket>> {
+    let has_work =
+        IS_ACTIVE.load(SeqCst) || requests.iter().any(|one| one.need != Need::No);
+    let Some(sanitizer) = sanitizer::get().filter(|_| has_work) else {
+        return Vec::new();
+    };
+    let tickets = with_contexts(|all, may_call| {
+        let context = all
+            .entry(stream.context())
+            .or_insert_with(|| Context::new(stream.context(), sanitizer));
+        context.prepare(requests, (stream, handle), may_call)
+    });
+    if tickets.iter().any(Option::is_some) {
+        HANDOVER.with(|handover| {
+            for (request, ticket) in requests.iter().zip(&tickets) {
+                let address = ticket.as_ref().map_or(0, |ticket| ticket.address);
+                handover
+                    .borrow_mut()
+                    .0
+                    .entry(request.kernel.function)
+                    .or_default()
+                    .push_back(address);
+            }
+        });
+    }
+    tickets
+}
+
+/// The Sanitizer API calls this within the launch's own call.
+///
+/// # Safety
+/// As for `Sanitizer::set_record`.
+pub unsafe fn hand_over(launch: &cuda::Sanitizer_LaunchData) {
+    HANDOVER.with(|handover| {
+        let (due, given) = &mut *handover.borrow_mut();
+        let record = due
+            .get_mut(&(launch.function as usize))
+            .and_then(VecDeque::pop_front)
+            .filter(|&record| record != 0);
+        // SAFETY: the caller's promise. A record that is given is kept until its launch has ended.
+        given.extend(record.filter(|&record| {
+            sanitizer::get()
+                .is_some_and(|api| unsafe { api.set_record(launch, record) })
+        }));
+    });
+}
+
+/// For when the call has returned: which of these tickets' launches have their records.
+pub fn handed_over(tickets: &[Option<Ticket>]) -> Vec<bool> {
+    let (_, given) = if tickets.is_empty() {
+        Handover::default()
+    } else {
+        HANDOVER.with(|handover| handover.take())
+    };
+    tickets
+        .iter()
+        .map(|ticket| {
+            ticket.as_ref().is_some_and(|ticket| given.contains(&ticket.address))
+        })
+        .collect()
+}
+
+pub fn launched(
+    context: usize,
+    all: impl IntoIterator<Item = (Ticket, Option<Measured>)>,
+) {
+    let mut all = all.into_iter().peekable();
+    if all.peek().is_some() {
+        with_contexts(|contexts, _| {
+            contexts.get_mut(&context).map(|own| {
+                all.for_each(|(ticket, measured)| own.launched(ticket, measured))
+            })
+        });
+    }
+}
+
+/// For when the host has waited, since the GPU may then be idle.
+pub fn after_wait(context: usize) {
+    if IS_ACTIVE.load(SeqCst) {
+        with_contexts(|all, may_call| {
+            if let Some(own) = all.get_mut(&context).filter(|_| may_call) {
+                own.repatch(BTreeSet::new(), None);
+                own.collect(false);
+            }
+        });
+    }
+}
+
+/// Gives the kernels that still run a while to end, and reads their records.
+pub fn finish() {
+    let patience = PATIENCE_AT_THE_END
+        [usize::from(!state::with(|agent| agent.findings.has_undecided()))];
+    with_contexts(|all, may_call| {
+        for (&handle, context) in
+            all.iter_mut().filter(|(_, one)| may_call && one.has_results_due())
+        {
+            driver::in_context(handle, || context.finish(patience));
+        }
+    });
+}

@@ -1,0 +1,9 @@
+"""Shows the races of `inflight check` where they happen: in a test, or in a notebook's cell."""
+
+from typing import Any
+
+
+def load_ipython_extension(shell: Any) -> None:
+    from inflight import notebook
+
+    notebook.load(shell)
