@@ -7,6 +7,7 @@ mod command;
 mod diagnose;
 mod record;
 mod report;
+mod waits;
 
 use check::CheckOptions;
 use children::run_each;
@@ -55,6 +56,8 @@ enum Program {
     Diagnose(DiagnoseOptions),
     /// Run a CUDA program unchanged, and report its races
     Check(CheckOptions),
+    /// Say which of a CUDA program's waits can go, and what each would save
+    Waits(waits::WaitsOptions),
     /// Print the version of each thing that the book measures, as JSON
     #[command(hide = true)]
     Versions,
@@ -74,6 +77,7 @@ pub fn main(experiments: &[Experiment]) -> ExitCode {
         }
         Program::Diagnose(options) => own_exit_code(diagnose::run(&options)),
         Program::Check(options) => own_exit_code(check::run(&options)),
+        Program::Waits(options) => own_exit_code(waits::run(&options)),
         Program::Run { names, options } => {
             let chosen = select(experiments, &names);
             require_taker_of_program(&chosen, &options, Program::command());

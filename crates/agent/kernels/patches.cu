@@ -82,8 +82,8 @@ static __device__ __forceinline__ void mark(Record* record, Word start, Word sto
     if (~from > totals.first_inverted) atomicMax(&totals.first_inverted, ~from);
     if (to > totals.end) atomicMax(&totals.end, to);
     if ((from | to) & ~totals.edges & ((1ull << shift) - 1)) atomicOr(&totals.edges, from | to);
-    // Past the span's size the sum says nothing more, and adding to it is slow.
-    if (totals.bytes <= span->bytes) atomicAdd(&totals.bytes, to - from);
+    // Adding is slow. A sum that is past the span's size only shows a kernel that polls.
+    if (totals.bytes <= max(span->bytes, SPARE_BYTES)) atomicAdd(&totals.bytes, to - from);
     Word* marks = (Word*)record + span->marks + use * (((span->bytes - 1) >> shift) / 64 + 1);
     Word first = from >> shift, last = (to - 1) >> shift;
     for (Word word = first / 64; word <= last / 64; word++) {

@@ -131,11 +131,13 @@ impl Places {
             }
         }
         // `python -c` names its program as `exec` does any text.
+        let is_spawned =
+            places.iter().any(|place| place.file.ends_with("multiprocessing/spawn.py"));
         places
             .iter_mut()
             .rev()
             .take_while(|place| place.file == "<string>")
-            .for_each(|place| place.is_library = false);
+            .for_each(|place| place.is_library = is_spawned);
         // nvcc launches a kernel from a function of the kernel's name, at the line that defines it.
         for index in 1..places.len() {
             places[index].is_library |= places[index - 1]
@@ -196,7 +198,7 @@ impl Places {
         ))
     }
 
-    /// The lines within `reach` of it, less the indentation that they share.
+    /// The lines within `reach` of it.
     pub fn excerpt(&mut self, place: &Place, reach: u32) -> Vec<(u32, String)> {
         let Some(own) = place.line else { return Vec::new() };
         let near = (1..)
@@ -205,17 +207,7 @@ impl Places {
         let near = near
             .take_while(|(number, _)| *number <= own + reach)
             .filter(|(_, line)| !line.trim().is_empty());
-        let indent = near
-            .clone()
-            .map(|(_, line)| line.chars().take_while(|one| one.is_whitespace()).count())
-            .min();
-        near.map(|(number, line)| {
-            (
-                number,
-                clipped(&String::from_iter(line.chars().skip(indent.unwrap_or(0)))),
-            )
-        })
-        .collect()
+        near.map(|(number, line)| (number, clipped(line))).collect()
     }
 }
 

@@ -128,7 +128,15 @@ pub fn facts(
         (Some(_), true) => Kind::OverwrittenInUse,
         (Some(_), false) => Kind::MissingWait,
     };
-    let has_operators = first.operator.is_some() || second.operator.is_some();
+    let is_torchs = |side: &&Side| {
+        side.operator.is_some()
+            || side
+                .stream_made
+                .as_ref()
+                .and_then(|made| made.source.as_ref())
+                .is_some_and(|line| line.contains("torch"))
+    };
+    let has_operators = [first, second].iter().any(is_torchs);
     let has_rust_frames =
         first.stack.iter().chain(&second.stack).any(|place| place.is_rust());
     let framework = Framework::of(

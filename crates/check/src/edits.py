@@ -33,14 +33,17 @@ def plain(target: ast.expr) -> str | None:
 
 
 class Side:
-    def __init__(self, sources: Sources, given: Json) -> None:
+    def __init__(self, sources: Sources, given: Json, other: Json) -> None:
         self.sources, self.given, made = sources, given, given["stream"]
+        # A helper that both sides call, or a caller of both, is no place for a wait between them.
+        own = [frame for frame in given["frames"] if frame not in other["frames"]]
+        self.frames = own or given["frames"][:1]
         self.made = made and sources.at(made["file"], made["line"])
         self.has_own_stream = not (made and made["is_library"]) and not given["is_collective"]
 
     def statements(self) -> Iterator[Statement]:
-        """The user's, from the innermost outwards, that a line can go before."""
-        for file, line, function in self.given["frames"]:
+        """The user's that a line can go before, from the innermost outwards."""
+        for file, line, function in self.frames:
             found = self.sources.at(file, line)
             is_inline = function.startswith("<") and function != "<module>"
             if found and not is_inline and not isinstance(found.node, LOOPS):
@@ -71,10 +74,15 @@ class Side:
         return name if name and self.made and at.sees(name, self.made) else None
 
 
+def sides(sources: Sources, asked: Json) -> tuple[Side, Side]:
+    first, second = asked["first"], asked["second"]
+    return Side(sources, first, second), Side(sources, second, first)
+
+
 class Fix:
     def __init__(self, sources: Sources, asked: Json, at: Statement) -> None:
         self.sources, self.asked, self.at, self.is_torch = sources, asked, at, asked["is_torch"]
-        self.first, self.second = Side(sources, asked["first"]), Side(sources, asked["second"])
+        self.first, self.second = sides(sources, asked)
         self.module = "torch" if self.is_torch else "cupy"
 
     def package(self, at: Statement) -> str:
@@ -89,10 +97,10 @@ class Fix:
 
     def await_collective(self) -> Iterator[list[Json]]:
         for made in self.first.statements() if self.first.given["is_collective"] else []:
-            for name in (plain(target) for target, _ in bindings(made)):
-                for at in self.second.statements():
-                    if name and at.sees(name, made) and not self.second.given["is_cpu"]:
-                        yield [at.insertion(f"{name}.wait()")]
+            for name, value in ((plain(target), value) for target, value in bindings(made)):
+                is_list = called(value) == "batch_isend_irecv"
+                if name and self.at.sees(name, made) and not self.second.given["is_cpu"]:
+                    yield [self.at.insertion(f"[each.wait() for each in {name}]" if is_list else f"{name}.wait()")]
 
     def record_stream(self) -> Iterator[list[Json]]:
         place = self.first.given["buffer"] if self.asked["is_reuse"] else None
@@ -117,9 +125,10 @@ class Fix:
 
     def wait_for_event(self) -> Iterator[list[Json]]:
         """It leaves the first stream's later work to overlap. A wait for one that has not been recorded does nothing."""
-        after = next((one for one in self.first.statements() if not isinstance(one.node, LEAVING)), None)
+        near = (one for one in self.first.statements() if one.file is self.at.file)
+        after = next((one for one in near if not isinstance(one.node, LEAVING)), None)
         is_second_known = self.second.has_own_stream or self.second.given["is_collective"]
-        if not after or after.file is not self.at.file or not self.first.has_own_stream or not is_second_known:
+        if not after or not self.first.has_own_stream or not is_second_known:
             return
         file, shared = after.file, set(self.at.around())
         scope = next(one for one in after.around() if one in shared and isinstance(one, (*FUNCTIONS, ast.Module)))
@@ -138,24 +147,24 @@ class Fix:
                 self.at.insertion(f"{name}.synchronize()" if self.second.given["is_cpu"] else wait),
             ]
 
-    def wait_for_device(self) -> Iterator[list[Json]]:
-        wait = "synchronize()" if self.is_torch else "Device().synchronize()"
-        yield [self.at.insertion(f"{self.package(self.at)}.cuda.{wait}")]
+    def narrow_waits(self) -> Iterator[list[Json]]:
+        waits = [self.wait_for_stream, self.wait_for_event]
+        order = waits if self.asked["needs_whole_stream"] else waits[::-1]
+        return (edits for way in [self.await_collective, self.record_stream, *order] for edits in way())
 
-    def edits(self) -> list[Json]:
-        waits = [self.wait_for_stream, self.wait_for_event][:: 1 if self.asked["needs_whole_stream"] else -1]
-        ways = [self.await_collective, self.record_stream, *waits, self.wait_for_device]
-        edits = next(found for way in ways for found in way())
-        for edit in list(edits):
-            file = self.sources.files[edit["file"]]
-            if f"{self.module}.cuda." in edit["text"] and not file.imported(self.module):
-                indentation = edit["text"][: -len(edit["text"].lstrip())]
-                edit["text"] = f"{indentation}import {self.module}\n{edit['text']}"
-        return sorted(edits, key=lambda edit: (edit["file"], edit["line"]))
+    def wait_for_device(self) -> list[Json]:
+        wait = "synchronize()" if self.is_torch else "Device().synchronize()"
+        return [self.at.insertion(f"{self.package(self.at)}.cuda.{wait}")]
 
 
 def answer(sources: Sources, asked: Json) -> Json:
-    first, second = Side(sources, asked["first"]), Side(sources, asked["second"])
-    at = next(second.statements(), None) if asked["can_edit"] else None
-    edits = Fix(sources, asked, at).edits() if at else []
+    first, second = sides(sources, asked)
+    fixes = [Fix(sources, asked, at) for at in second.statements() if asked["can_edit"]]
+    narrow = (edits for fix in fixes for edits in fix.narrow_waits())
+    edits = next(narrow, fixes[0].wait_for_device()) if fixes else []
+    for edit in edits:
+        module, text = fixes[0].module, edit["text"]
+        if f"{module}.cuda." in text and not sources.files[edit["file"]].imported(module):
+            edit["text"] = f"{text[: -len(text.lstrip())]}import {module}\n{text}"
+    edits.sort(key=lambda edit: (edit["file"], edit["line"]))
     return {"edits": edits, "streams": [first.stream_variable(), second.stream_variable()]}

@@ -56,7 +56,7 @@ pub fn ask_python<'a, T: DeserializeOwned>(
         .ok()?;
     let script = [
         include_str!("source.py"),
-        &script.replace("from source import ", "# "),
+        &script.replace("from source import ", "# ").replace("from __future__ ", "# "),
         "main(answer)",
     ]
     .join("\n");

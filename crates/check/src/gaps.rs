@@ -64,7 +64,7 @@ impl Gap {
             ),
             Tally::MeetingPairs => (
                 "meeting_pairs",
-                "Pairs of unordered accesses by kernels that also meet at an atomic. They were taken to order themselves.",
+                "Pairs of unordered accesses whose sides also meet at an atomic, or at a word that a kernel polls. They were taken to order themselves.",
             ),
             Tally::ForkedReaders => (
                 "forked_readers",

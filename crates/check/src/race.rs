@@ -73,7 +73,7 @@ fn reason(doubt: Doubt) -> &'static str {
 
 impl Race {
     /// Each side's process is given, and they are mostly the same.
-    pub fn new(
+    pub(crate) fn new(
         race: &log::Race,
         count: u64,
         owners: [&Process; 2],
@@ -119,4 +119,14 @@ impl Race {
     pub fn sides(&self) -> [&Side; 2] {
         [&self.first, &self.second]
     }
+}
+
+/// For pairs that would race but for a wait: each with its advice and its edits.
+pub fn explained(pairs: &[(&log::Race, &Process)], places: &mut Places) -> Vec<Race> {
+    let mut libraries = Libraries::default();
+    let mut all = Vec::from_iter(pairs.iter().map(|&(pair, process)| {
+        Race::new(pair, 1, [process; 2], places, &mut libraries)
+    }));
+    crate::edits::suggest(&mut all, places);
+    all
 }

@@ -81,7 +81,8 @@ impl Side {
         });
         let buffer_made = side
             .buffer_made
-            .and_then(|stack| Place::own(&places.of(&process.stack(stack))));
+            .and_then(|stack| Place::own(&places.of(&process.stack(stack))))
+            .filter(|place| !place.file.contains("multiprocessing/"));
         let named = |name: &str| Some(name.to_owned()).filter(|name| !name.is_empty());
         Self {
             action: side.action,
@@ -111,6 +112,7 @@ impl Side {
 
     pub fn is_collective(&self) -> bool {
         self.operator.as_ref().is_some_and(|name| name.contains("c10d"))
+            || self.name.as_ref().is_some_and(|name| name.starts_with("nccl"))
     }
 
     /// As "`side`" or "stream 1".

@@ -72,7 +72,9 @@ class Statement:
     def sees(self, name: str, made: Statement) -> bool:
         """Whether a name that the other statement binds means the same here."""
         if made.file is not self.file:
-            return False
+            imports = (node for node in self.file.tree.body if isinstance(node, ast.ImportFrom))
+            modules = {node.module or "" for node in imports for one in node.names if one.name == name and not one.asname}
+            return any(made.file.name.endswith(module.rsplit(".")[-1] + ".py") for module in modules)
         if name.startswith("self."):
             return made.scope(ast.ClassDef) is self.scope(ast.ClassDef)
         own, its = self.scope(*FUNCTIONS), made.scope(*FUNCTIONS)

@@ -44,7 +44,7 @@ impl Suppressions {
     }
 
     /// The first pattern that is found in a frame of either side, or in its kernel's or operator's name.
-    pub(crate) fn find(&self, sides: [&Side; 2]) -> Option<usize> {
+    pub fn find(&self, sides: [&Side; 2]) -> Option<usize> {
         let places =
             sides.iter().flat_map(|side| side.stack.iter().chain(&side.captured_at));
         let places = places.map(|place| {

@@ -39,7 +39,7 @@ pub fn headline(race: &Race) -> String {
     format!("{}: {}", heading(race), summary(race))
 }
 
-fn brief(place: &Place) -> String {
+pub fn brief(place: &Place) -> String {
     format!(
         "{}{}",
         shown(&place.file),

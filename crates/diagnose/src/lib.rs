@@ -4,6 +4,7 @@
 //! whose [`Steps`] are found if it marks none. Each GPU's part becomes a `Program`, which is replayed
 //! with a `Change` for each possible cause. The result is a [`Diagnosis`], with the step's [`Shares`]
 //! and a [`Finding`] for each cause that costs time. [`present`] and [`page`] show it.
+//! [`Prices`] replays it without any calls that its user chooses.
 
 mod causes;
 mod events;
@@ -14,6 +15,7 @@ pub mod page;
 mod pauses;
 mod picture;
 pub mod present;
+mod prices;
 mod program;
 mod read;
 mod remedies;
@@ -25,6 +27,7 @@ mod window;
 
 pub use limits::{MOST_BYTES, TOO_LARGE};
 pub use picture::CULPRIT_LANE;
+pub use prices::Prices;
 pub use read::{FROM_NSIGHT, NOT_A_TRACE, Windows, is_too_large};
 pub use steps::Steps;
 pub use trace::{Interval, Source};
@@ -139,6 +142,10 @@ impl Windows {
         self.0.find_steps()
     }
 
+    pub fn price<R>(self, work: impl FnOnce(&Prices) -> R) -> Result<R, String> {
+        Prices::of(&self.0.finish()).map(|prices| work(&prices))
+    }
+
     pub fn diagnose(self) -> Result<Diagnosis, String> {
         of_trace(self.0.finish())
     }
@@ -159,10 +166,8 @@ fn of_trace(trace: Trace) -> Result<Diagnosis, String> {
 
 fn of_device(trace: &Trace, device: u32) -> Diagnosis {
     let mut program = Program::of(trace, device);
-    let (places, all): (Vec<_>, Vec<_>) =
-        replay::as_traced(&program).into_iter().unzip();
-    let (start_up, windows) = all.split_at(steps::start_up::of_marked(&program, &all));
-    program.first_steady = if start_up.is_empty() { 0 } else { places[start_up.len()] };
+    let (start_up, windows) = steps::set_start_up_apart(&mut program);
+    let (start_up, windows) = (&start_up[..], &windows[..]);
     let (program, step_us) = (&program, shares::mean(windows));
     let (untraced_host, computing) =
         (Host::untraced(program), shares::shares(program, windows, 0.0).kernels_us);

@@ -4,10 +4,11 @@
 //! cost appears by itself: the time for which the GPU then had nothing queued.
 
 use super::pauses::LONGEST_PAUSE;
+use super::prices::call_at;
 use super::program::{Job, Moment, PROMPT, Program};
 use super::trace::{Activity, Interval, Kind, Scope};
 use inflight_wire::{CallKind, Framework, Place};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 /// From one kernel to the next on a stream that has both queued.
 const TURNAROUND: f64 = 2.0;
@@ -67,6 +68,8 @@ pub struct Change {
     /// The names of the pauses that go.
     pub pauses: Vec<Option<u32>>,
     pub explicit_waits: bool,
+    /// The calls that no longer wait, as `Prices` names them.
+    pub waits: BTreeSet<u64>,
     /// Whether launching takes no time, as in a graph.
     pub launches: bool,
 }
@@ -259,7 +262,8 @@ fn run(program: &Program, change: &Change, host: Host) -> (Vec<Interval>, f64) {
                 last_removed = call.time.end;
             }
             Moment::Wait(call, job)
-                if change.explicit_waits && program.is_explicit(call, job) =>
+                if change.explicit_waits && program.is_explicit(call, job)
+                    || change.waits.contains(&call_at(call.time.start)) =>
             {
                 clock.skip(call.time)
             }
@@ -277,7 +281,11 @@ fn run(program: &Program, change: &Change, host: Host) -> (Vec<Interval>, f64) {
             Moment::Busy(scope) => {
                 let is_profilers =
                     scope.activity == Activity::Profiling && host != Host::Traced;
-                match is_profilers || change.activities.contains(&scope.activity) {
+                let is_chosen = change.waits.contains(&call_at(scope.time.start));
+                match is_profilers
+                    || is_chosen
+                    || change.activities.contains(&scope.activity)
+                {
                     true => clock.skip(scope.time),
                     false => clock.keep(scope.time),
                 }

@@ -2,15 +2,17 @@
 
 use crate::process::Process;
 use flate2::Compression;
+use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use inflight_attach::{Place, Places, demangled};
 use inflight_diagnose::Windows;
-use inflight_wire::events::{HostKind, WorkKind};
-use inflight_wire::{CallKind, Framework};
+use inflight_report::render::grouped;
+use inflight_wire::events::{Host, HostKind, WorkKind};
+use inflight_wire::{CallKind, Frame, Framework};
 use serde::Serialize;
 use serde_json::json;
 use std::collections::{BTreeSet, HashMap};
-use std::io::{self, BufReader, BufWriter, Seek, Write};
+use std::io::{self, BufWriter, Read, Write};
 
 const OPENING: &str = "{\"traceEvents\":[";
 const MOST_CALLERS: usize = 3;
@@ -86,11 +88,13 @@ fn category_and_name(kind: WorkKind) -> (&'static str, Option<&'static str>) {
 impl Process {
     /// Compressed with gzip. Its steps are marked, for Perfetto, where the diagnosis finds them.
     pub fn write(&self, file: impl Write, command: &str) -> io::Result<()> {
-        let mut unmarked = tempfile::tempfile()?;
-        let framework = self.write_events(BufWriter::new(&unmarked))?.id();
-        unmarked.rewind()?;
-        let mut events = Windows::default();
-        events.read(&mut BufReader::new(&unmarked)).map_err(io::Error::other)?;
+        // In memory, so that a full disk cannot lose the run.
+        let mut unmarked =
+            BufWriter::new(GzEncoder::new(Vec::new(), Compression::fast()));
+        let framework = self.write_events(&mut unmarked)?.id();
+        let (unmarked, mut events) =
+            (unmarked.into_inner()?.finish()?, Windows::default());
+        events.read(&mut &unmarked[..]).map_err(io::Error::other)?;
         let steps = events.find_steps();
 
         let mut out = BufWriter::new(GzEncoder::new(file, Compression::fast()));
@@ -120,9 +124,41 @@ impl Process {
             };
             write!(out, "\n{},", serde_json::to_string(&event)?)?;
         }
-        unmarked.seek(io::SeekFrom::Start(OPENING.len() as u64))?;
+        let mut unmarked = GzDecoder::new(&unmarked[..]);
+        unmarked.read_exact(&mut [0; OPENING.len()])?;
         io::copy(&mut unmarked, &mut out)?;
         out.into_inner()?.finish().map(drop)
+    }
+
+    fn origin(&self) -> u64 {
+        let firsts = [
+            self.host.first().map(|host| host.start),
+            self.work.first().map(|work| work.start),
+        ];
+        firsts.into_iter().flatten().min().unwrap_or(0)
+    }
+
+    /// The calls that launch nothing, by their stacks. Each is its start in the trace, in nanoseconds.
+    pub fn other_calls(&self) -> Vec<(&[Frame], Vec<u64>)> {
+        let others = self
+            .host
+            .iter()
+            .filter(|host| self.call_kind(host).is_some_and(|kind| !kind.launches()));
+        let starts = |all: Vec<&Host>| {
+            Vec::from_iter(
+                all.iter().map(|host| host.start.saturating_sub(self.origin())),
+            )
+        };
+        let by_stack = grouped(others, |host| host.stack).into_iter();
+        by_stack
+            .filter_map(|(stack, all)| {
+                Some((&self.stacks.get(&stack)?[..], starts(all)))
+            })
+            .collect()
+    }
+
+    pub fn work_count(&self) -> usize {
+        self.work.len()
     }
 
     fn write_events(&self, mut out: impl Write) -> io::Result<Framework> {
@@ -133,13 +169,7 @@ impl Process {
                 is_rust |= stack.iter().any(Place::is_rust);
                 Some((*id, line(&stack, &mut places)?))
             }));
-        let firsts = self
-            .host
-            .first()
-            .map(|host| host.start)
-            .into_iter()
-            .chain(self.work.first().map(|work| work.start));
-        let origin = firsts.min().unwrap_or(0);
+        let origin = self.origin();
         let us = |ns: u64| ns as f64 / 1e3;
         out.write_all(OPENING.as_bytes())?;
         let mut lanes = vec![

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,9 @@ from measure.harness.commands import ROOT, Command, check, python, run, scratch,
 from measure.harness.recording import Recording
 
 HERE = Path(__file__).parent / "programs"
-WORKLOADS = ["compiled_with_graphs", "training", "decoding", "ddp", "fsdp_with_offload", "jax_loop"]
+TIMED = ["compiled_streams", "training", "decoding"]
+WORKLOADS = [*TIMED, "compiled_with_graphs", "ddp", "fsdp_with_offload", "jax_loop"]
+PROVOKED_RUNS = 5
 SANITIZERS = {
     "torch_sanitizer": ["env", "TORCH_CUDA_SANITIZER=1"],
     "compute_sanitizer": [
@@ -28,12 +31,14 @@ os.environ |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "OMP_NUM_THREADS": "2"}
 
 def racy_programs() -> Iterator[tuple[str, Command, str]]:
     """Each one's name and command, and the place that is marked as its race."""
-    for group, file, start in [
-        ("pytorch", "torch_races.py", python("torch_races.py")),
-        ("cupy", "cupy_races.py", python("cupy_races.py")),
-        ("rust", "rust/src/main.rs", ["race-programs"]),
+    for group, file in [
+        ("pytorch", "torch_races.py"),
+        ("kernels", "kernel_races.py"),
+        ("processes", "process_races.py"),
+        ("cupy", "cupy_races.py"),
+        ("rust", "rust/src/main.rs"),
     ]:
-        name = ""
+        name, start = "", ["race-programs"] if group == "rust" else python(file)
         for number, line in enumerate((HERE / file).read_text("utf-8").splitlines(), 1):
             if defined := re.match(r"(?:def|fn) (\w+)", line):
                 name = defined[1]
@@ -44,18 +49,41 @@ def racy_programs() -> Iterator[tuple[str, Command, str]]:
 def clean_programs() -> Iterator[tuple[str, Command]]:
     yield from ((f"workloads/{name}", python("workloads.py", name)) for name in WORKLOADS)
     yield from ((name, [*command, "fixed"]) for name, command, _ in racy_programs())
+    for name in re.findall(r"^def (\w+)", (HERE / "no_races.py").read_text("utf-8"), re.M):
+        yield f"lookalikes/{name}", python("no_races.py", name)
     snippets = (ROOT / "crates/diagnose/snippets/pytorch.py").read_text("utf-8")
     for name in re.findall(r"^def (\w+)", snippets, re.M):
         yield f"snippets/{name}", python("-m", "measure.check.programs.snippets", name)
 
 
 def keep_report(name: str, command: Command, recording: Recording) -> None:
-    recording.outputs[name] = check(command, HERE)[0]
+    recording.outputs[name], printed = check(command, HERE)
+    if printed.split()[-1:] == ["wrong"]:
+        raise SystemExit(f"error: {name} is correct, and gave wrong values")
+
+
+def with_edits(report: str, command: Command) -> str | None:
+    """The report of a copy of the program, with every suggested line added."""
+    edits = [edit for race in json.loads(report)["races"] for edit in race["edits"]]
+    if not edits:
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        for file in HERE.glob("*.py"):
+            lines = file.read_text("utf-8").splitlines()
+            for edit in reversed(sorted(edits, key=lambda edit: edit["line"])):
+                if edit["file"] == file.name:
+                    lines.insert(edit["line"] - 1, edit["text"])
+            Path(folder, file.name).write_text("\n".join(lines), "utf-8")
+        done = run(["inflight", "check", "--", *command], Path(folder), statuses=None)
+    return f"{done.returncode} {done.stdout.strip()}"
 
 
 def check_racy(name: str, command: Command, marked: str, recording: Recording) -> None:
-    keep_report(f"racy/{name}", command, recording)
-    recording.outputs[f"marked/{name}"] = marked
+    repeated = python("repeat.py", str(PROVOKED_RUNS), *command[command[0] != "race-programs" :])
+    report, printed = check(repeated, HERE, "--provoke")
+    recording.outputs |= {f"racy/{name}": report, f"provoked/{name}": printed, f"marked/{name}": marked}
+    if outcome := with_edits(report, command):
+        recording.outputs[f"edited/{name}"] = outcome
 
 
 def check_example(name: str, recording: Recording) -> None:
@@ -63,8 +91,21 @@ def check_example(name: str, recording: Recording) -> None:
     recording.outputs[f"clean/examples/{name}"] = check(command, scratch())[0]
 
 
-def show(name: str, command: Command, recording: Recording) -> None:
-    recording.outputs[f"shown/{name}"], recording.outputs[f"printed/{name}"] = check(command, HERE)
+def show(name: str, command: Command, options: Command, recording: Recording) -> None:
+    report, printed = check(command, HERE, *options)
+    recording.outputs |= {f"shown/{name}": report, f"printed/{name}": printed}
+
+
+def count_wrong(name: str, how: str, recording: Recording) -> None:
+    command = python("libraries.py", name, *(["fixed"] if how == "fixed" else []))
+    if how == "alone":
+        printed = run(command, HERE).stdout
+    else:
+        recording.outputs[f"shown/{name}_{how}"], printed = check(command, HERE, "--provoke")
+    wrong, _, total = printed.splitlines()[-1].split()[:3]
+    recording.value(f"{name}/{how}", f"Wrong, {how}", int(wrong), "count")
+    if how == "alone":
+        recording.value(f"{name}/all", "In all", int(total), "count")
 
 
 def sanitize(tool: str, name: str, command: Command, recording: Recording) -> None:
@@ -87,7 +128,7 @@ def time_workload(name: str, recording: Recording) -> None:
         done = run(arms[arm][1] + python("workloads.py", name), HERE, statuses=statuses)
         return list(json.loads(done.stdout.splitlines()[-1])) if done.returncode == 0 else []
 
-    turns = ["alone", "checked", "checked", "alone", "sanitized"]
+    turns = ["alone", "checked", "checked", "alone", *["sanitized"] * (name == "decoding")]
     times = list(zip(turns, side_by_side(rounds, turns), strict=True))
     recording.figure(name, f"A round of {name}")
     for arm, (label, _) in arms.items():
@@ -95,20 +136,14 @@ def time_workload(name: str, recording: Recording) -> None:
             recording.samples(f"{name}/{arm}", label, "kernel", samples)
 
 
-@untimed("wrong")
-def count_wrong_answers(recording: Recording) -> None:
-    wrong = run(python("offloaded_cache.py", "slow"), HERE).stdout.split()
-    for cache, count in zip(("ordinary", "offloaded"), wrong, strict=True):
-        label = f"Wrong of 10, with the {cache} cache"
-        recording.value(f"wrong/{cache}", label, int(count), "count")
-
-
-for name, command in {
-    "offloaded_cache": python("offloaded_cache.py"),
-    "prefetch": python("prefetch.py"),
-    "prefetch_fixed": python("prefetch.py", "fixed"),
+for name in "checkpoints", "graph_batches", "replies":
+    for how in ["provoked", "alone", *["fixed"] * (name != "replies")]:
+        untimed(f"libraries/{name}/{how}")(partial(count_wrong, name, how))
+for name, (command, options) in {
+    "prefetch": (python("prefetch.py"), []),
+    "prefetch_provoked": (python("prefetch.py"), ["--provoke"]),
 }.items():
-    untimed(f"shown/{name}")(partial(show, name, command))
+    untimed(f"shown/{name}")(partial(show, name, command, options))
 for name in "prefetch", "wire_speed":
     untimed(f"clean/examples/{name}")(partial(check_example, name))
 for name, command in clean_programs():
@@ -116,7 +151,7 @@ for name, command in clean_programs():
 for name, command, marked in racy_programs():
     untimed(f"racy/{name}")(partial(check_racy, name, command, marked))
     for tool, start in SANITIZERS.items():
-        if shutil.which(start[0]) and (tool != "torch_sanitizer" or name.startswith("pytorch/")):
+        if shutil.which(start[0]) and name.startswith("pytorch/"):
             untimed(f"{tool}/{name}")(partial(sanitize, tool, name, command))
-for name in "training", "decoding":
+for name in TIMED:
     case(name)(partial(time_workload, name))

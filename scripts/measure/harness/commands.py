@@ -37,10 +37,10 @@ def run(
     return done
 
 
-def check(command: Command, folder: Path = ROOT) -> tuple[str, str]:
+def check(command: Command, folder: Path = ROOT, *options: str) -> tuple[str, str]:
     """The races.json of `inflight check`, and what the command printed."""
     with tempfile.TemporaryDirectory() as out:
-        done = run(["inflight", "check", "--out", out, "--", *command], folder, statuses=(0, 3))
+        done = run(["inflight", "check", *options, "--out", out, "--", *command], folder, statuses=(0, 1, 3))
         report = json.loads(Path(out, "races.json").read_bytes())
     if report["status"] != 0 or report["failures"]:
         raise SystemExit(f"error: {' '.join(command)} did not run to its end:\n{done.stderr}")

@@ -5,6 +5,7 @@ mod finding;
 mod recording;
 mod reporting;
 mod trusting;
+mod waiting;
 
 use super::*;
 use serde_json::Value;

@@ -142,7 +142,11 @@ pub unsafe fn work_of(
         "inflight_look" => {
             vec![map(Map::Hash(word(2)), (word(0), 1), (word(3), 4), word(1))?]
         }
-        "inflight_hold" => vec![map(Map::Put(1), (word(1), 8), (word(1), 8), 1)?],
+        "inflight_hold" => {
+            // SAFETY: the caller's promise. It begins at once, and ends when it must.
+            unsafe { (word(1) as *mut usize).add(1).write(1) };
+            vec![map(Map::Put(1), (word(1), 8), (word(1), 8), 1)?]
+        }
         // Its last argument is the address of a count, and of so many touches.
         "listed" => {
             let list = word(parameters - 1) as *const usize;

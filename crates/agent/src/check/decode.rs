@@ -52,7 +52,6 @@ fn is_unmodelled(name: &str) -> bool {
         "cuStreamUpdateCapture",
         "cuGraphAddDependencies",
         "cuGraphRemoveDependencies",
-        "cuMemPoolDestroy",
         "cuMemPoolImport",
         "cuMemImport",
         "cuGraphicsMap",

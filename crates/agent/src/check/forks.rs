@@ -19,6 +19,8 @@ type Locks = (state::Locked, MutexGuard<'static, stack::Known>, heap::Locked);
 const BETWEEN_WATCHES_NS: u64 = 20_000_000;
 
 thread_local!(static FORKING: Cell<Option<ManuallyDrop<Locks>>> = const { Cell::new(None) });
+// The child may not run until long after.
+thread_local!(static FORKED_AT: Cell<u64> = const { Cell::new(0) });
 static IS_CHILD: AtomicBool = AtomicBool::new(false);
 
 pub fn is_child() -> bool {
@@ -48,6 +50,7 @@ extern "C" fn before() {
         }
     });
     messages::send();
+    FORKED_AT.set(os::now());
     FORKING.set(Some(ManuallyDrop::new((state::lock(), stack::known(), heap::lock()))));
 }
 
@@ -64,7 +67,7 @@ extern "C" fn in_child() {
     drop((stacks, heap));
     IS_CHILD.store(true, Relaxed);
     signals::adopt();
-    messages::receive();
+    messages::receive(FORKED_AT.get());
     os::keeping_errno(|| start_afresh(&mut locked.agent));
 }
 

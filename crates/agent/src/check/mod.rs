@@ -62,5 +62,5 @@ pub fn start(settings: &'static Settings) {
 /// Decides all that waits for a kernel to end. For when the program, or one of its tests, is over.
 fn conclude() {
     measure::finish();
-    state::with(|agent| agent.conclude_trials());
+    provoke::conclude();
 }

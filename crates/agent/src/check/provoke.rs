@@ -1,20 +1,20 @@
 //! For `inflight check --provoke`: holds back the first side of each race that an earlier run found,
 //! and looks at what becomes of its bytes meanwhile. It only ever adds work to that side's stream.
 
-use super::driver;
 use super::log::{Counter, Log};
 use super::memory::Buffer;
 use super::origin::{self, Source};
 use super::state::{self, Agent};
+use super::{driver, measure};
 use crate::shared::os;
 use crate::shared::stack::Stack;
-use inflight_races::{Conflict, Region, Stream, Work};
+use inflight_races::{Checker, Conflict, Region, Stream, Work};
 use inflight_wire::log::{Aim, Effect, Record};
 use inflight_wire::{AIMS_FILE, Field};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CStr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 const KERNELS: &CStr = match CStr::from_bytes_with_nul(
@@ -23,43 +23,53 @@ const KERNELS: &CStr = match CStr::from_bytes_with_nul(
     Ok(text) => text,
     Err(_) => panic!("it is text"),
 };
-/// In nanoseconds. A delay also lasts twice the time that lay between the race's sides.
-const LEAST_DELAY: u64 = 50_000_000;
+/// In nanoseconds. A delay also lasts a few times what lay between the race's sides. It begins again
+/// whenever either side is queued, up to the most.
+const LEAST_DELAY: u64 = 200_000_000;
 const MOST_DELAY: u64 = 3_000_000_000;
 /// All delays together may take this long, and half of the time that has passed.
 const ALLOWANCE: u64 = 10_000_000_000;
-/// Only the first so many are looked at, in so many of their buffers.
-const TRIALS: usize = 128;
+/// So many delays can be queued at once, and each looks at so many buffers.
+const SLOTS: usize = 128;
 const BUFFERS: usize = 4;
 const THREADS: usize = 256;
 const SAMPLES: usize = 64 * THREADS;
 
-/// What the GPU writes of one delay.
+/// What the host and the GPU share of one delay, as `kernels/provoke.ptx` has it.
 #[repr(C)]
 struct Slot {
-    is_over: u64,
+    is_over: AtomicU64,
+    has_begun: AtomicU64,
+    renewals: AtomicU64,
     /// Before the delay, after it, and after the work.
-    hashes: [[[u32; THREADS]; BUFFERS]; 3],
+    hashes: [[[AtomicU32; THREADS]; BUFFERS]; 3],
 }
 
 struct Trial {
     site: u64,
+    stream: Stream,
     /// The operator's call, whose later kernels belong to it too.
     call: Option<u64>,
-    /// Queued before its first look, and after its last.
-    work: Work,
+    /// Queued after its last look.
     last: Option<Work>,
-    slot: usize,
+    slot: &'static Slot,
     regions: Vec<Region>,
-    /// The region that a race's second side was given while the first was still held.
-    raced: Option<usize>,
+    /// Whether the first look came before the program went on.
+    is_sound: bool,
+    /// The regions that a race's second side was given while the first was still held.
+    raced: [bool; BUFFERS],
 }
 
-#[derive(Clone, Copy)]
+impl Trial {
+    fn is_held(&self) -> bool {
+        self.slot.is_over.load(Relaxed) == 0
+    }
+}
+
 struct Tools {
     hold: usize,
     look: usize,
-    slots: usize,
+    free: Vec<&'static Slot>,
 }
 
 pub struct Provoker {
@@ -67,15 +77,13 @@ pub struct Provoker {
     /// By context.
     tools: BTreeMap<usize, Option<Tools>>,
     trials: Vec<Trial>,
-    begun: usize,
-    last_call: Option<u64>,
     started: u64,
     spent: u64,
     counters: BTreeMap<(u64, Effect), Option<Counter>>,
 }
 
-/// Where to look once the work is queued.
-pub struct Looks(Tools, usize, Vec<Region>);
+/// Where to look once the work is queued, and with which kernel.
+pub struct Looks(usize, &'static Slot, Vec<Region>);
 
 impl Provoker {
     /// `None` unless the run is to provoke.
@@ -86,20 +94,11 @@ impl Provoker {
         let (aims, (tools, trials, counters)) =
             (aims.into_iter().map(|aim| (aim.site, aim)).collect(), Default::default());
         IS_ON.store(true, Relaxed);
-        Some(Self {
-            aims,
-            tools,
-            trials,
-            begun: 0,
-            last_call: None,
-            started: os::now(),
-            spent: 0,
-            counters,
-        })
+        Some(Self { aims, tools, trials, started: os::now(), spent: 0, counters })
     }
 
     fn delay(&mut self, site: u64) -> Option<u64> {
-        let delay = MOST_DELAY.min(LEAST_DELAY + 2 * self.aims.get(&site)?.gap_ns);
+        let delay = MOST_DELAY.min(LEAST_DELAY + 4 * self.aims.get(&site)?.gap_ns);
         let has_time = self.spent + delay <= ALLOWANCE + (os::now() - self.started) / 2;
         has_time.then(|| self.spent += delay).map(|()| delay)
     }
@@ -121,20 +120,18 @@ impl Provoker {
 
     pub fn note(
         &mut self,
-        Conflict { first, second, first_stream, first_moment, .. }: &Conflict<Source>,
+        Conflict { first, second, first_stream, .. }: &Conflict<Source>,
     ) {
         let site = first.origin.lasting_site(Some(*first_stream));
-        let is_its = |trial: &&mut Trial| {
-            trial.site == site && trial.work.moment().sequence <= first_moment.sequence
-        };
-        if let Some(trial) = self.trials.iter_mut().rfind(is_its) {
-            // SAFETY: the slot is pinned memory of the agent's, which the GPU may be writing.
-            let is_held = unsafe {
-                (&raw const (*(trial.slot as *const Slot)).is_over).read_volatile()
-            } == 0;
-            let raced =
-                trial.regions.iter().position(|region| region.overlaps(&second.region));
-            trial.raced = trial.raced.or(raced.filter(|_| is_held));
+        for trial in
+            self.trials.iter_mut().filter(|trial| trial.site == site && trial.is_held())
+        {
+            trial.slot.renewals.fetch_add(1, Relaxed);
+            trial
+                .raced
+                .iter_mut()
+                .zip(&trial.regions)
+                .for_each(|(raced, region)| *raced |= region.overlaps(&second.region));
         }
     }
 
@@ -149,7 +146,7 @@ impl Provoker {
     /// Its slots go with it.
     pub fn lose_context(&mut self, context: usize) {
         self.tools.remove(&context);
-        self.trials.clear();
+        self.trials.retain(|trial| trial.stream.context() != context);
     }
 }
 
@@ -160,21 +157,51 @@ impl Agent {
         let ended = provoker.trials.extract_if(.., |trial| {
             trial.last.as_ref().is_some_and(|last| last.has_ended_by(&self.ended))
         });
-        for Trial { site, slot, raced, .. } in Vec::from_iter(ended) {
-            let Some(at) = raced else { continue };
-            // SAFETY: the kernels that write the slot were queued before work that has ended.
-            let [before, held, after] = unsafe { &(*(slot as *const Slot)).hashes }
-                .each_ref()
-                .map(|all| &all[at]);
-            let effect = if before != held {
-                Effect::Changed
-            } else if held != after {
-                Effect::Stale
-            } else {
-                Effect::Same
+        for Trial { site, stream, slot, raced, is_sound, .. } in Vec::from_iter(ended) {
+            let effect = |at: usize| {
+                let [before, held, after] = slot
+                    .hashes
+                    .each_ref()
+                    .map(|all| all[at].each_ref().map(|hash| hash.load(Relaxed)));
+                if before != held {
+                    Effect::Changed
+                } else if held != after {
+                    Effect::Stale
+                } else {
+                    Effect::Same
+                }
             };
-            provoker.count(&mut self.findings.log, site, effect);
+            if let Some(effect) =
+                (0..BUFFERS).filter(|&at| raced[at] && is_sound).map(effect).max()
+            {
+                provoker.count(&mut self.findings.log, site, effect);
+            }
+            provoker
+                .tools
+                .get_mut(&stream.context())
+                .into_iter()
+                .flatten()
+                .for_each(|tools| tools.free.push(slot));
         }
+    }
+}
+
+/// For when the program is over, and may never have waited for the delays.
+pub fn conclude() {
+    let contexts = state::with(|agent| {
+        BTreeSet::from_iter(
+            agent
+                .provoker
+                .iter()
+                .flat_map(|own| &own.trials)
+                .map(|trial| trial.stream.context()),
+        )
+    });
+    for ended in contexts.into_iter().filter_map(measure::await_idle) {
+        state::with(|agent| {
+            agent.ended.join(&ended);
+            agent.conclude_trials();
+        });
     }
 }
 
@@ -191,9 +218,14 @@ pub fn load(context: usize) {
             && !agent.checker.is_capturing()
     };
     if is_on() && state::with(is_due) {
-        let tools = driver::load(KERNELS, [c"inflight_hold", c"inflight_look"])
-            .zip(driver::allocate_pinned((TRIALS + 1) * size_of::<Slot>()));
-        let tools = tools.map(|([hold, look], slots)| Tools { hold, look, slots });
+        let both = driver::load(KERNELS, [c"inflight_hold", c"inflight_look"])
+            .zip(driver::allocate_pinned(SLOTS * size_of::<Slot>()));
+        let tools = both.map(|([hold, look], slots)| {
+            // SAFETY: any bytes are a slot. They last as long as the context, with which they are dropped.
+            let slots =
+                unsafe { std::slice::from_raw_parts(slots as *const Slot, SLOTS) };
+            Tools { hold, look, free: slots.iter().collect() }
+        });
         state::with(|agent| {
             agent.provoker.as_mut().map(|own| own.tools.insert(context, tools))
         });
@@ -202,37 +234,85 @@ pub fn load(context: usize) {
 
 impl Looks {
     fn queue(&self, stream: usize, turn: usize) {
-        let Self(tools, slot, regions) = self;
-        for (at, bytes) in regions.iter().map(Region::bounds).enumerate() {
-            let hashes = slot
-                + std::mem::offset_of!(Slot, hashes)
-                + size_of::<[u32; THREADS]>() * (turn * BUFFERS + at);
+        let Self(look, slot, regions) = self;
+        for (bytes, hashes) in
+            regions.iter().map(Region::bounds).zip(&slot.hashes[turn])
+        {
+            let words = [
+                bytes.start,
+                bytes.len(),
+                (bytes.len() / SAMPLES) | 1,
+                hashes.as_ptr() as usize,
+            ];
             // SAFETY: it reads a part of a buffer that the work is given, and writes its own part of the slot.
-            unsafe {
-                driver::launch(
-                    tools.look,
-                    THREADS,
-                    stream,
-                    [bytes.start, bytes.len(), (bytes.len() / SAMPLES) | 1, hashes],
-                )
-            };
+            unsafe { driver::launch(*look, THREADS, stream, words) };
         }
+    }
+
+    fn with_trial(&self, change: impl FnOnce(&mut Trial, &mut Checker<Source>)) {
+        state::with(|agent| {
+            let mut all = agent.provoker.iter_mut().flat_map(|own| &mut own.trials);
+            all.find(|trial| std::ptr::eq(trial.slot, self.1))
+                .map(|trial| change(trial, &mut agent.checker))
+        });
     }
 
     /// For when the work has been queued.
     pub fn finish(self, stream: Stream, handle: usize) {
         self.queue(handle, 2);
-        state::with(|agent| {
-            let work = agent.checker.enqueue(stream);
-            let trial = agent
-                .provoker
-                .as_mut()?
-                .trials
-                .iter_mut()
-                .find(|trial| trial.slot == self.1)?;
-            trial.last = Some(work);
-            Some(())
+        self.with_trial(|trial, checker| trial.last = Some(checker.enqueue(stream)));
+    }
+}
+
+/// A delay to queue: its kernel and its length, and whether no other is running.
+type Hold = (usize, u64, bool);
+
+impl Agent {
+    fn begin_trial(
+        &mut self,
+        site: u64,
+        call: Option<u64>,
+        stream: Stream,
+        buffers: &[Arc<Buffer>],
+    ) -> Option<(Option<Hold>, Looks)> {
+        let own = self.provoker.as_mut()?;
+        let (&Aim { buffer_bytes, offset, bytes, .. }, look) =
+            (own.aims.get(&site)?, own.tools.get(&stream.context())?.as_ref()?.look);
+        // One delay holds back all that is queued behind it.
+        if let Some(trial) =
+            own.trials.iter_mut().rfind(|trial| trial.site == site && trial.is_held())
+        {
+            trial.slot.renewals.fetch_add(1, Relaxed);
+            trial.last.take_if(|_| call.is_some() && trial.call == call)?;
+            return Some((None, Looks(look, trial.slot, trial.regions.clone())));
+        }
+        let (delay, is_alone) =
+            (own.delay(site)?, !own.trials.iter().any(Trial::is_held));
+        let tools = own.tools.get_mut(&stream.context())?.as_mut()?;
+        let (hold, slot) = (tools.hold, tools.free.pop()?);
+        [&slot.is_over, &slot.has_begun, &slot.renewals]
+            .into_iter()
+            .for_each(|word| word.store(0, Relaxed));
+        let alike = buffers.iter().filter(|buffer| {
+            buffer.bytes.len() == buffer_bytes && offset < buffer_bytes
         });
+        let mut regions = Vec::from_iter(alike.map(|buffer| {
+            Region::new(buffer.bytes.start + offset, bytes.min(buffer_bytes - offset))
+        }));
+        regions.dedup();
+        regions.truncate(BUFFERS);
+        own.count(&mut self.findings.log, site, Effect::Held);
+        own.trials.push(Trial {
+            site,
+            stream,
+            call,
+            last: None,
+            slot,
+            regions: regions.clone(),
+            is_sound: false,
+            raced: [false; _],
+        });
+        Some((Some((hold, delay, is_alone)), Looks(look, slot, regions)))
     }
 }
 
@@ -244,55 +324,36 @@ pub fn before(
     (stream, handle): (Stream, usize),
     buffers: &[Arc<Buffer>],
 ) -> Option<Looks> {
-    let (delay, looks) = state::with(|agent| {
-        let tools = (*agent.provoker.as_ref()?.tools.get(&stream.context())?)
-            .filter(|_| agent.checker.capture_of(stream).is_none())?;
-        let (work, own) = (agent.checker.enqueue(stream), agent.provoker.as_mut()?);
+    let (hold, looks) = state::with(|agent| {
+        let work = agent
+            .checker
+            .capture_of(stream)
+            .is_none()
+            .then(|| agent.checker.enqueue(stream))?;
         let site =
             origin::lasting_site(stack, is_launch, Some(agent.checker.name_of(&work)));
-        let Aim { buffer_bytes, offset, bytes, .. } = *own.aims.get(&site)?;
-        if call.is_some() && std::mem::replace(&mut own.last_call, call) == call {
-            let trial = own.trials.iter().rfind(|trial| trial.call == call)?;
-            return Some((None, Looks(tools, trial.slot, trial.regions.clone())));
-        }
-        let delay = own.delay(site)?;
-        own.count(&mut agent.findings.log, site, Effect::Held);
-        let slot = tools.slots + own.begun.min(TRIALS) * size_of::<Slot>();
-        let alike = buffers.iter().filter(|buffer| {
-            buffer.bytes.len() == buffer_bytes
-                && offset < buffer_bytes
-                && own.begun < TRIALS
-        });
-        let mut regions = Vec::from_iter(alike.map(|buffer| {
-            Region::new(buffer.bytes.start + offset, bytes.min(buffer_bytes - offset))
-        }));
-        regions.dedup();
-        regions.truncate(BUFFERS);
-        if !regions.is_empty() {
-            // SAFETY: the slot is the agent's, and nothing has been queued that writes it.
-            unsafe { (*(slot as *mut Slot)).is_over = 0 };
-            own.begun += 1;
-            own.trials.push(Trial {
-                site,
-                call,
-                work,
-                last: None,
-                slot,
-                regions: regions.clone(),
-                raced: None,
-            });
-        }
-        let spare = tools.slots + TRIALS * size_of::<Slot>();
-        Some((
-            Some(delay),
-            Looks(tools, if regions.is_empty() { spare } else { slot }, regions),
-        ))
+        agent.begin_trial(site, call, stream, buffers)
     })?;
-    if let Some(delay) = delay {
-        looks.queue(handle, 0);
-        // SAFETY: it writes the slot's first word.
-        unsafe { driver::launch(looks.0.hold, 1, handle, [delay as usize, looks.1]) };
-        looks.queue(handle, 1);
+    let Some((hold, delay, is_alone)) = hold else { return Some(looks) };
+    let slot = looks.1;
+    looks.queue(handle, 0);
+    // SAFETY: it writes the slot's first two words.
+    if !unsafe {
+        driver::launch(
+            hold,
+            1,
+            handle,
+            [delay as usize, std::ptr::from_ref(slot) as usize, MOST_DELAY as usize],
+        )
+    } {
+        slot.is_over.store(1, Relaxed);
     }
+    looks.queue(handle, 1);
+    // Waiting for that would let any other delay run out.
+    let deadline = os::now() + if is_alone { LEAST_DELAY } else { 0 };
+    while slot.has_begun.load(Relaxed) == 0 && os::now() < deadline {
+        std::thread::yield_now();
+    }
+    looks.with_trial(|trial, _| trial.is_sound = slot.has_begun.load(Relaxed) != 0);
     Some(looks)
 }

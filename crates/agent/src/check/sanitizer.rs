@@ -5,9 +5,10 @@ use super::driver;
 use crate::shared::loader::{self, Library};
 use crate::shared::search;
 use crate::sys::cuda;
+use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError, RwLock};
 
 #[repr(align(8))]
 struct Aligned<T: ?Sized>(T);
@@ -30,6 +31,7 @@ pub type Callback = unsafe extern "C" fn(usize, u32, u32, *const c_void);
 
 pub struct Sanitizer {
     handle: usize,
+    patched: RwLock<BTreeSet<usize>>,
     unsubscribe: unsafe extern "C" fn(usize) -> u32,
     enable: unsafe extern "C" fn(u32, usize, u32, u32) -> u32,
     enable_domain: unsafe extern "C" fn(u32, usize, u32) -> u32,
@@ -87,6 +89,7 @@ impl Sanitizer {
         unsafe {
             let mut one = Self {
                 handle: 0,
+                patched: RwLock::default(),
                 unsubscribe: library.function(c"sanitizerUnsubscribe")?,
                 enable: library.function(c"sanitizerEnableCallback")?,
                 enable_domain: library.function(c"sanitizerEnableDomain")?,
@@ -116,11 +119,31 @@ impl Sanitizer {
         unsafe { (self.state)(&mut is_on, self.handle, domain, id) == 0 && is_on != 0 }
     }
 
+    /// From just before it is patched until it no longer is.
+    pub fn is_patched(&self, module: usize) -> bool {
+        self.patched.read().unwrap_or_else(PoisonError::into_inner).contains(&module)
+    }
+
+    pub fn note(&self, module: usize, is_patched: bool) {
+        let mut all = self.patched.write().unwrap_or_else(PoisonError::into_inner);
+        if is_patched {
+            all.insert(module)
+        } else {
+            all.remove(&module)
+        };
+    }
+
     /// It and the next two wait for the GPU to be idle.
     ///
     /// # Safety
     /// The context must be live, and no other thread may be in one of the three.
     pub unsafe fn add_patches(&self, context: usize) -> bool {
+        // Only now, since it costs each node of every graph a little.
+        self.enable(
+            cuda::SANITIZER_CB_DOMAIN_GRAPHS,
+            cuda::SANITIZER_CBID_GRAPHS_NODE_LAUNCH_BEGIN,
+            true,
+        );
         // SAFETY: the caller's promise. The image is a fat binary.
         unsafe { (self.add_patches)(PATCHES.0.as_ptr(), context) == 0 }
     }
@@ -128,6 +151,7 @@ impl Sanitizer {
     /// # Safety
     /// As for `add_patches`, and the module must be loaded.
     pub unsafe fn patch(&self, module: usize) -> bool {
+        self.note(module, true);
         // SAFETY: the caller's promise. An older library refuses the kinds of instruction that its GPUs lack.
         unsafe {
             let chosen = PATCHED
@@ -141,6 +165,7 @@ impl Sanitizer {
     pub unsafe fn unpatch(&self, module: usize) {
         // SAFETY: the caller's promise.
         unsafe { (self.unpatch)(module) };
+        self.note(module, false);
     }
 
     /// # Safety

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-/// In nanoseconds. A call that lasts so long, or ends so long a pause, always gets a stack.
+/// In nanoseconds. A call that lasts so long, or ends so long a pause, always gets a stack. So does a wait.
 pub const LONG: u64 = 500_000;
 /// A stack that costs more, as native ones do, is otherwise taken for a fiftieth of the time.
 const CHEAP_STACK: u64 = 5000;
@@ -68,7 +68,9 @@ pub fn record(kind: HostKind, name: &[u8], start: u64, correlation: u32, busy: u
     }
     let Some(end) = now() else { return };
     let _inside = Inside::enter();
-    let is_due = end.saturating_sub(LAST_END.get()) >= LONG || end >= NEXT_STACK.get();
+    let is_due = name.ends_with(b"Synchronize")
+        || end.saturating_sub(LAST_END.get()) >= LONG
+        || end >= NEXT_STACK.get();
     let stack = (is_due && kind != HostKind::Nvtx).then(|| {
         let (stack, cost) =
             (Stack::of_call(), now().unwrap_or(end).saturating_sub(end));

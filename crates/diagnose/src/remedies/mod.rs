@@ -61,8 +61,14 @@ impl Remedy {
             };
             format!("Then confirm that the edit has added no race{rest}: `{command}`")
         });
-        let paragraphs =
-            [words.to_owned()].into_iter().chain(advice.paragraphs).chain(ending);
+        let pointer = advice.touches_a_wait.then(|| {
+            format!("A trace shows only what a wait may guard. `inflight waits -- {}` finds out, line by line.", command.unwrap_or("YOUR_COMMAND"))
+        });
+        let paragraphs = [words.to_owned()]
+            .into_iter()
+            .chain(advice.paragraphs)
+            .chain(pointer)
+            .chain(ending);
         Self {
             words: Vec::from_iter(paragraphs.map(|one| one.replace('\n', " ")))
                 .join("\n"),

@@ -3,6 +3,8 @@
 mod cycle;
 pub mod start_up;
 
+use crate::program::Program;
+use crate::replay;
 use crate::shares::longest;
 use crate::trace::{Activity, Interval, Kind, Trace, Work};
 use std::collections::HashMap;
@@ -42,6 +44,15 @@ pub fn find(trace: &Trace) -> Steps {
     Steps { all, start_up_us, after_us }
 }
 
+/// Tells the program which step is its first steady one. Returns the steps before that, and the rest.
+pub fn set_start_up_apart(program: &mut Program) -> (Vec<Interval>, Vec<Interval>) {
+    let (places, mut start_up): (Vec<_>, Vec<_>) =
+        replay::as_traced(program).into_iter().unzip();
+    let steady = start_up.split_off(start_up::of_marked(program, &start_up));
+    program.first_steady = if start_up.is_empty() { 0 } else { places[start_up.len()] };
+    (start_up, steady)
+}
+
 /// A profiler may have been given one step, whose layers repeat too. To judge those alone would clear a
 /// slow loop. So repeats that move no data count only if nothing else does, and they are most of the work.
 pub fn are_whole(trace: &Trace, steps: &[Interval]) -> bool {
@@ -52,10 +63,16 @@ pub fn are_whole(trace: &Trace, steps: &[Interval]) -> bool {
         .iter()
         .filter(|scope| scope.activity == Activity::Loading)
         .map(|scope| scope.time.start);
-    let called: HashMap<_, _> =
-        trace.calls.iter().map(|call| (call.correlation, call.time.start)).collect();
-    let queued =
-        |work: &Work| called.get(&work.correlation).copied().unwrap_or(work.time.start);
+    let called: HashMap<_, _> = trace
+        .calls
+        .iter()
+        .filter_map(|call| Some((call.correlation?, call.time.start)))
+        .collect();
+    let queued = |work: &Work| {
+        work.correlation
+            .and_then(|id| called.get(&id).copied())
+            .unwrap_or(work.time.start)
+    };
     let moves = Vec::from_iter(
         trace
             .work

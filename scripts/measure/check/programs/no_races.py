@@ -42,7 +42,7 @@ def two_streams_share_their_weights() -> bool:
         for own, output in zip((side, None), outputs, strict=True):
             with stream(own):
                 double[(N // 1024,)](weights, output)
-    return holds(outputs[0] + outputs[1], 4)
+    return all(holds(output, 2) for output in outputs)
 
 
 def cache_offloads_finished_rows_and_never_waits() -> bool:
@@ -70,6 +70,23 @@ def argument_that_is_not_used() -> bool:
     with stream(side):
         host.copy_(y, non_blocking=True)
     return holds(host, 1)
+
+
+def graph_of_a_kernel_that_later_runs_alone() -> bool:
+    """A patch on it would crash the graph."""
+    add = kernel("add(float* x, size_t from) { x[from + i] += 1; }")
+    x, graph = on_gpu(value=0), torch.cuda.CUDAGraph()
+    for _ in range(8):
+        add(N, x, 0)
+        torch.cuda.synchronize()
+    with torch.cuda.graph(graph):
+        add(N, x, 0)
+    for _ in range(3):
+        add(N // 2, x, 0)
+        add(N // 2, x, N // 2)
+        graph.replay()
+        torch.cuda.synchronize()
+    return holds(x, 14)
 
 
 def root_reads_what_it_broadcasts() -> bool:

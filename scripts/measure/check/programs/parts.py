@@ -21,13 +21,13 @@ NCCL |= {f"{way}_DISABLE": "1" for way in ("IB", "P2P", "SHM")}
 
 
 def on_gpu(*shape: int, value: float = 1.0) -> Tensor:
-    tensor = torch.full(shape or (N,), value, device="cuda")
+    tensor = torch.full(shape or (N,), float(value), device="cuda")
     torch.cuda.synchronize()
     return tensor
 
 
 def pinned(*shape: int, value: float = 1.0) -> Tensor:
-    return torch.full(shape or (N,), value).pin_memory()
+    return torch.full(shape or (N,), float(value)).pin_memory()
 
 
 def holds(tensor: Tensor, value: float) -> bool:
@@ -51,7 +51,7 @@ def kernel(source: str) -> Callable[..., None]:
 
     def launch(threads: int, *arguments: Tensor | int) -> None:
         words = [one.data_ptr() if isinstance(one, Tensor) else one for one in arguments]
-        with cupy.cuda.ExternalStream(torch.cuda.current_stream().cuda_stream):
+        with cupy.cuda.Stream.from_external(torch.cuda.current_stream()):
             compiled((-(-threads // 256),), (min(threads, 256),), tuple(words))
 
     return launch

@@ -1,6 +1,4 @@
-"""A prefetcher with a race in it. It usually prints the right total. Usage: prefetch.py [fixed]"""
-
-import sys
+"""A prefetcher with a race in it. It usually prints the right total."""
 
 import torch
 
@@ -12,8 +10,6 @@ for host in batches:
     with torch.cuda.stream(side):
         batch = host.to("cuda", non_blocking=True)
     main.wait_stream(side)
-    if "fixed" in sys.argv:
-        batch.record_stream(main)
     total += batch.mean()
 print(total.item())
 # ANCHOR_END: loop

@@ -94,12 +94,23 @@ impl Agent {
         self.close_case(&case, verdict)
     }
 
-    fn verdict(&self, Conflict { first, second, .. }: &Conflict<Source>) -> Verdict {
+    fn verdict(
+        &self,
+        Conflict { first, second, second_stream, .. }: &Conflict<Source>,
+    ) -> Verdict {
         let [Some(own), Some(its)] =
             [first, second].map(|side| footprints::of(side, self.loaded))
         else {
             return Verdict::Later;
         };
+        let polls = first
+            .origin
+            .launch
+            .as_ref()
+            .is_some_and(|launch| launch.given.kernel.seen().polls_the_host);
+        if polls && second_stream.is_none() {
+            return Verdict::Apart(Some(Tally::MeetingPairs));
+        }
         let basis = own.basis.max(its.basis);
         let Some(found) = collision(&own.touches, &its.touches) else {
             return Verdict::Apart(

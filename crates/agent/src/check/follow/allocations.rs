@@ -8,7 +8,7 @@ use crate::check::sharing::messages;
 use crate::check::torch::operators;
 use crate::check::{provoke, state};
 use crate::shared::loader::{self, Library};
-use crate::shared::{inside, search};
+use crate::shared::{inside, os, search};
 use inflight_races::{Clock, Mode, Region};
 use inflight_wire::log::{Action, Record, Tally};
 
@@ -101,7 +101,7 @@ pub fn after(invocation: &Invocation, call: Memory) {
                     .for_each(|one| one.is_inherited = false);
             }
             Import { name, .. } => {
-                messages::receive();
+                messages::receive(os::now());
                 agent.share(bytes.start, name);
             }
             Map { handle, .. } if agent.memory.is_mapped_twice(bytes.start, handle) => {

@@ -43,13 +43,17 @@ pub fn enter(invocation: &Invocation, call: Option<Call>) {
         if matches!(call, Call::EndContext) {
             crate::check::conclude();
         }
-        let needs_pause = matches!(
-            call,
-            Call::EndContext
-                | Call::UnloadModule
-                | Call::Order(Order::DestroyStream { .. })
-                | Call::Graph(Graph::BeginCapture { .. })
-        );
+        if let Call::Graph(Graph::Instantiate { graph, .. }) = call {
+            graphs::patch(invocation.context, graph);
+        }
+        let needs_pause = matches!(call, Call::Graph(call) if graphs::builds(call))
+            || matches!(
+                call,
+                Call::EndContext
+                    | Call::UnloadModule
+                    | Call::Order(Order::DestroyStream { .. })
+                    | Call::Graph(Graph::BeginCapture { .. })
+            );
         Pending {
             _pause: needs_pause.then(Pause::new),
             early: before(invocation, &call).unwrap_or(Early::Nothing),

@@ -3,22 +3,20 @@
 use super::invocation::Invocation;
 use super::launches;
 use crate::check::calls::Graph as GraphCall;
-use crate::check::kernels::launch::Launch;
+use crate::check::kernels::launch::{Given, Launch};
 use crate::check::kernels::registry::Kernel;
 use crate::check::measure::results::Measured;
 use crate::check::measure::{self, Request, Ticket};
 use crate::check::origin::Source;
 use crate::check::provoke::{self, Looks};
-use crate::check::sanitizer;
 use crate::check::state::{self, Agent};
 use crate::check::torch::switch;
 use crate::shared::os;
 use crate::shared::stack::Stack;
-use crate::sys::cuda;
 use inflight_races::{Access, Mode, Stage, Stream};
 use inflight_wire::log::Tally;
 use std::collections::BTreeMap;
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
 #[derive(Clone)]
 struct Node {
@@ -34,6 +32,8 @@ struct Graph {
     stages: Vec<Stage<Source>>,
     /// In the order of their capture, which is taken for that of their launch.
     kernels: Vec<Node>,
+    /// Whether its capture was also given nodes by hand.
+    has_other_nodes: bool,
 }
 
 type Handles = BTreeMap<usize, Arc<Graph>>;
@@ -76,6 +76,58 @@ fn set(handles: &mut Handles, handle: usize, graph: Option<Arc<Graph>>) {
     };
 }
 
+/// Whether the call makes or changes an executable graph. No module may then be patched or unpatched until it returns.
+pub fn builds(call: GraphCall) -> bool {
+    matches!(
+        call,
+        GraphCall::Instantiate { .. }
+            | GraphCall::Update { .. }
+            | GraphCall::EditExecutable { .. }
+    )
+}
+
+/// Patches the kernels whose other launches do not say what their replays will touch.
+pub fn patch(context: usize, graph: usize) {
+    let kernels = state::with(|agent| {
+        let nodes = agent
+            .graphs
+            .graphs
+            .get(&graph)
+            .into_iter()
+            .flat_map(|graph| &graph.kernels);
+        let is_unknown = |given: &&Arc<Given>| {
+            let seen = given.kernel.seen();
+            given.is_indexed()
+                || seen.is_irregular
+                || seen.is_indirect
+                || !seen.by_signature.contains_key(&given.signature)
+        };
+        Vec::from_iter(
+            nodes
+                .filter_map(|node| Some(&node.launch.as_ref()?.given))
+                .filter(is_unknown)
+                .map(|given| given.kernel.clone()),
+        )
+    });
+    measure::before_graph(context, &kernels);
+}
+
+/// A graph that is not read may have kernels of any module.
+fn note_modules(context: usize, graph: Option<usize>) {
+    let modules = state::with(|agent| {
+        match graph
+            .and_then(|graph| agent.graphs.graphs.get(&graph))
+            .filter(|graph| !graph.has_other_nodes)
+        {
+            Some(graph) => {
+                graph.kernels.iter().map(|node| node.kernel.module).collect()
+            }
+            None => agent.kernels.modules(),
+        }
+    });
+    measure::enter_graph(context, &modules);
+}
+
 /// A destroy is followed on entry, since another thread may be given the handle before the call returns.
 pub fn before(invocation: &Invocation, call: GraphCall) -> Option<Replay> {
     match call {
@@ -96,8 +148,13 @@ pub fn before(invocation: &Invocation, call: GraphCall) -> Option<Replay> {
 
 pub fn after(invocation: &Invocation, call: GraphCall, succeeded: bool) {
     use GraphCall::*;
-    if matches!(call, BeginCapture { .. }) {
-        switch::turn_on();
+    match call {
+        BeginCapture { .. } => switch::turn_on(),
+        Instantiate { graph, .. } | Update { graph, .. } => {
+            note_modules(invocation.context, Some(graph))
+        }
+        EditExecutable { .. } => note_modules(invocation.context, None),
+        _ => {}
     }
     state::with(|agent| {
         let Graphs { graphs, executables, .. } = &mut agent.graphs;
@@ -130,6 +187,12 @@ pub fn after(invocation: &Invocation, call: GraphCall, succeeded: bool) {
                 set(graphs, graph, None);
                 // It may be the graph of a capture, which is not known until that ends.
                 if agent.checker.is_capturing() {
+                    agent
+                        .graphs
+                        .capturing
+                        .values_mut()
+                        .flatten()
+                        .for_each(|graph| graph.has_other_nodes = true);
                     agent.findings.unmodelled(invocation.name);
                 }
             }
@@ -182,7 +245,6 @@ pub struct Replay {
 
 impl Replay {
     fn new(invocation: &Invocation, executable: usize, stream: usize) -> Self {
-        static NODES: Once = Once::new();
         let (handle, stack) = (invocation.handle(stream), Stack::of_call());
         switch::note_stream(handle, invocation.context);
         let (stream, graph) = state::with(|agent| {
@@ -207,18 +269,6 @@ impl Replay {
             ))
         });
         let tickets = measure::prepare(&requests, stream, handle);
-        if let Some(sanitizer) =
-            sanitizer::get().filter(|_| tickets.iter().any(Option::is_some))
-        {
-            // Only now, since it costs each node of every graph a little.
-            NODES.call_once(|| {
-                _ = sanitizer.enable(
-                    cuda::SANITIZER_CB_DOMAIN_GRAPHS,
-                    cuda::SANITIZER_CBID_GRAPHS_NODE_LAUNCH_BEGIN,
-                    true,
-                )
-            });
-        }
         let looks = provoke::is_on().then(|| {
             let accesses = graph
                 .iter()

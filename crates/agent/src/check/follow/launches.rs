@@ -143,6 +143,7 @@ impl Prepared {
                     kernel: kernel.clone(),
                     operands: own.operands,
                     signature: own.signature,
+                    threads,
                     may_use_tensor_maps,
                 })
             });

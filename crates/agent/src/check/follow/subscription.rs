@@ -191,13 +191,16 @@ unsafe extern "C" fn from_sanitizer(
                     result,
                 )
             }
-            (cuda::SANITIZER_CB_DOMAIN_LAUNCH, _) => measure::hand_over(&*data.cast()),
+            (cuda::SANITIZER_CB_DOMAIN_LAUNCH, _) => {
+                measure::hand_over(&*data.cast(), false)
+            }
             (cuda::SANITIZER_CB_DOMAIN_GRAPHS, _) => {
                 let node = &*data.cast::<cuda::Sanitizer_GraphNodeLaunchData>();
-                if node.nodeType == cuda::CU_GRAPH_NODE_TYPE_KERNEL
-                    && node.isGraphUpload == 0
-                {
-                    measure::hand_over(&node.__bindgen_anon_1.launchData);
+                if node.nodeType == cuda::CU_GRAPH_NODE_TYPE_KERNEL {
+                    measure::hand_over(
+                        &node.__bindgen_anon_1.launchData,
+                        node.isGraphUpload != 0,
+                    );
                 }
             }
             (_, cuda::SANITIZER_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) => {
@@ -210,11 +213,14 @@ unsafe extern "C" fn from_sanitizer(
                 let &cuda::Sanitizer_ResourceModuleData { module, context, .. } =
                     &*data.cast();
                 match id {
-                    cuda::SANITIZER_CBID_RESOURCE_MODULE_LOADED
-                        if operators::running().is_some() => {}
                     cuda::SANITIZER_CBID_RESOURCE_MODULE_LOADED => {
+                        let is_fresh = operators::running().is_none();
                         state::with(|agent| {
-                            agent.kernels.load(module as usize, context as usize)
+                            agent.kernels.load(
+                                module as usize,
+                                context as usize,
+                                is_fresh,
+                            )
                         })
                     }
                     _ => {

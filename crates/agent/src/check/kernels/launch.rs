@@ -14,6 +14,7 @@ pub struct Given {
     /// In the order of their addresses.
     pub operands: Vec<Operand>,
     pub signature: u64,
+    pub threads: usize,
     /// Whether it has shared memory, on a GPU with tensor maps.
     pub may_use_tensor_maps: bool,
 }

@@ -40,6 +40,8 @@ pub struct Observations {
     /// Whether it reaches the program's memory through addresses that it loads.
     pub is_indirect: bool,
     pub uses_atomics: bool,
+    /// Whether it waits on a word of pinned memory, so that the CPU orders it.
+    pub polls_the_host: bool,
 }
 
 fn has_pointer(extent: &Extent, pointer: usize) -> bool {

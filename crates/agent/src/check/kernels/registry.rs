@@ -5,7 +5,7 @@ use crate::check::{driver, state};
 use crate::shared::os;
 use crate::sys::cuda;
 use inflight_races::{Moment, Stream};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// Past this many, a program that keeps compiling kernels has the old ones forgotten.
@@ -36,6 +36,7 @@ impl Kernel {
 pub struct Kernels {
     /// By handle and context.
     by_handle: BTreeMap<[usize; 2], Arc<Kernel>>,
+    modules: BTreeSet<usize>,
     /// Of all kernels.
     pub launches: u64,
     pub last_load: u64,
@@ -49,7 +50,17 @@ pub struct Kernels {
 }
 
 impl Kernels {
-    pub fn load(&mut self, module: usize, context: usize) {
+    /// All that are loaded, in any context.
+    pub fn modules(&self) -> Vec<usize> {
+        self.modules.iter().copied().collect()
+    }
+
+    /// A module is fresh unless an operator has loaded it.
+    pub fn load(&mut self, module: usize, context: usize, is_fresh: bool) {
+        self.modules.insert(module);
+        if !is_fresh {
+            return;
+        }
         self.fresh.truncate(MOST_FRESH_MODULES);
         self.fresh.insert(0, [module, context]);
     }
@@ -59,6 +70,7 @@ impl Kernels {
         self.by_handle
             .retain(|_, kernel| module.is_some_and(|module| kernel.module != module));
         self.fresh.retain(|one| Some(one[0]) != module);
+        self.modules.retain(|&one| Some(one) != module);
         self.unloaded.extend(module);
     }
 }
@@ -97,6 +109,7 @@ pub unsafe fn get(
         if kernels.by_handle.len() > MOST_KERNELS {
             kernels.unload(None);
         }
+        kernels.modules.insert(module);
         kernels.last_load = os::now();
         kernels.by_handle.entry([handle, context]).or_insert(kernel).clone()
     })

@@ -6,10 +6,12 @@ use super::policy::{self, Budget, Need};
 use super::pool::{Pool, Record};
 use super::results::{self, Measured};
 use super::{Request, Ticket};
+use crate::check::kernels::registry::Kernel;
 use crate::check::sanitizer::Sanitizer;
 use crate::check::state;
 use inflight_races::Stream;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// How long a launch may wait for the GPU to become idle. It doubles each time that it is too short.
@@ -64,6 +66,21 @@ impl Context {
 
     pub fn forget_module(&mut self, module: usize) {
         self.modules.forget(module);
+        self.sanitizer.note(module, false);
+    }
+
+    pub fn enter_graph(&mut self, modules: &[usize]) {
+        self.modules.enter_graph(modules.iter().copied());
+    }
+
+    pub fn patch_for_graph(&mut self, kernels: &[Arc<Kernel>]) {
+        kernels
+            .iter()
+            .for_each(|kernel| _ = self.modules.note_launch(kernel, Need::Yes, true));
+        self.repatch(
+            kernels.iter().map(|kernel| kernel.module).collect(),
+            Some(Stream::Legacy { context: self.handle }),
+        );
     }
 
     fn progress(&mut self) -> &mut Progress {
@@ -226,8 +243,6 @@ impl Context {
 
     pub fn finish(&mut self, patience: Duration) {
         if self.has_results_due() {
-            // Nothing more is coming that a kernel could be waiting for.
-            state::with(|agent| agent.kernels.may_wait.clear());
             let is_idle = self.progress().is_idle(patience, None);
             self.collect(is_idle);
         }

@@ -12,10 +12,11 @@ pub mod results;
 
 use super::kernels::launch::Given;
 use super::kernels::registry::Kernel;
-use super::{driver, sanitizer, state};
+use super::sanitizer::{self, Sanitizer};
+use super::{driver, state};
 use crate::sys::cuda;
 use context::Context;
-use inflight_races::Stream;
+use inflight_races::{Clock, Stream};
 use policy::Need;
 use results::Measured;
 use std::cell::RefCell;
@@ -32,7 +33,7 @@ const PATIENCE_AT_THE_END: [Duration; 2] =
 static CONTEXTS: Mutex<BTreeMap<usize, Context>> = Mutex::new(BTreeMap::new());
 /// Whether any has a module or a record to look after.
 static IS_ACTIVE: AtomicBool = AtomicBool::new(false);
-/// Calls in progress that end a stream, a module or a context, or begin a capture.
+/// Calls in progress that end a stream, a module or a context, begin a capture, or build a graph.
 static PAUSES: AtomicUsize = AtomicUsize::new(0);
 
 /// One kernel of a launch or of a graph.
@@ -76,6 +77,14 @@ fn with_contexts<R>(work: impl FnOnce(&mut BTreeMap<usize, Context>, bool) -> R)
     result
 }
 
+fn own<'a>(
+    all: &'a mut BTreeMap<usize, Context>,
+    handle: usize,
+    sanitizer: &'static Sanitizer,
+) -> &'a mut Context {
+    all.entry(handle).or_insert_with(|| Context::new(handle, sanitizer))
+}
+
 /// While it lasts, no handle is used that the call in progress may be ending.
 pub struct Pause(());
 
@@ -104,10 +113,11 @@ pub fn prepare(
         return Vec::new();
     };
     let tickets = with_contexts(|all, may_call| {
-        let context = all
-            .entry(stream.context())
-            .or_insert_with(|| Context::new(stream.context(), sanitizer));
-        context.prepare(requests, (stream, handle), may_call)
+        own(all, stream.context(), sanitizer).prepare(
+            requests,
+            (stream, handle),
+            may_call,
+        )
     });
     if tickets.iter().any(Option::is_some) {
         HANDOVER.with(|handover| {
@@ -125,23 +135,46 @@ pub fn prepare(
     tickets
 }
 
-/// The Sanitizer API calls this within the launch's own call.
+/// The Sanitizer API calls this within the launch's own call. A graph's node has no record of its own
+/// until it is given one, not even a null one.
 ///
 /// # Safety
 /// As for `Sanitizer::set_record`.
-pub unsafe fn hand_over(launch: &cuda::Sanitizer_LaunchData) {
+pub unsafe fn hand_over(launch: &cuda::Sanitizer_LaunchData, is_upload: bool) {
+    let Some(sanitizer) =
+        sanitizer::get().filter(|api| api.is_patched(launch.module as usize))
+    else {
+        return;
+    };
     HANDOVER.with(|handover| {
         let (due, given) = &mut *handover.borrow_mut();
         let record = due
             .get_mut(&(launch.function as usize))
-            .and_then(VecDeque::pop_front)
-            .filter(|&record| record != 0);
+            .filter(|_| !is_upload)
+            .and_then(VecDeque::pop_front);
         // SAFETY: the caller's promise. A record that is given is kept until its launch has ended.
-        given.extend(record.filter(|&record| {
-            sanitizer::get()
-                .is_some_and(|api| unsafe { api.set_record(launch, record) })
-        }));
+        if unsafe { sanitizer.set_record(launch, record.unwrap_or(0)) } {
+            given.extend(record);
+        }
     });
+}
+
+/// For when an executable graph is about to be made, since nothing can be patched for it afterwards.
+pub fn before_graph(context: usize, kernels: &[Arc<Kernel>]) {
+    if let Some(sanitizer) =
+        sanitizer::get().filter(|_| !kernels.is_empty() && !super::provoke::is_on())
+    {
+        with_contexts(|all, may_call| {
+            may_call.then(|| own(all, context, sanitizer).patch_for_graph(kernels))
+        });
+    }
+}
+
+/// For when an executable graph has been made or changed with kernels of these modules.
+pub fn enter_graph(context: usize, modules: &[usize]) {
+    if let Some(sanitizer) = sanitizer::get() {
+        with_contexts(|all, _| own(all, context, sanitizer).enter_graph(modules));
+    }
 }
 
 /// For when the call has returned: which of these tickets' launches have their records.
@@ -187,6 +220,8 @@ pub fn after_wait(context: usize) {
 
 /// Gives the kernels that still run a while to end, and reads their records.
 pub fn finish() {
+    // Nothing more is coming that a kernel could be waiting for.
+    state::with(|agent| agent.kernels.may_wait.clear());
     let patience = PATIENCE_AT_THE_END
         [usize::from(!state::with(|agent| agent.findings.has_undecided()))];
     with_contexts(|all, may_call| {
@@ -196,4 +231,13 @@ pub fn finish() {
             driver::in_context(handle, || context.finish(patience));
         }
     });
+}
+
+/// Waits a while for a context's work, and returns what has then ended.
+pub fn await_idle(context: usize) -> Option<Clock> {
+    let wait = || {
+        let mut progress = idle::Progress::new(context);
+        progress.is_idle(PATIENCE_AT_THE_END[0], None).then_some(progress.ended)
+    };
+    with_contexts(|_, may_call| may_call.then(|| driver::in_context(context, wait)))??
 }

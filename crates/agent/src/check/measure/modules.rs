@@ -1,5 +1,8 @@
 //! Which of a context's modules are patched. Patching and unpatching wait for the GPU, so they are
 //! done only when it is known to be idle.
+//!
+//! An executable graph keeps the registers and the stack that its kernels needed when it was made. A
+//! patch needs more, and would crash it. So a module that was unpatched then is never patched.
 
 use super::policy::{self, Budget, Need};
 use crate::check::kernels::registry::Kernel;
@@ -35,6 +38,16 @@ impl Modules {
 
     pub fn is_patched(&self, module: usize) -> bool {
         self.all.get(&module).is_some_and(|one| one.is_patched)
+    }
+
+    /// A graph is being made with kernels of these.
+    pub fn enter_graph(&mut self, modules: impl IntoIterator<Item = usize>) {
+        for module in modules {
+            if !self.is_patched(module) {
+                self.all.remove(&module);
+                self.refused.insert(module);
+            }
+        }
     }
 
     pub fn can_patch(&self, module: usize) -> bool {
@@ -99,8 +112,10 @@ impl Modules {
             for [module, _] in
                 agent.kernels.fresh.extract_if(.., |one| one[1] == context)
             {
-                self.all.entry(module).or_default().fresh_at =
-                    Some(agent.kernels.launches);
+                if self.can_patch(module) {
+                    self.all.entry(module).or_default().fresh_at =
+                        Some(agent.kernels.launches);
+                }
             }
         });
     }

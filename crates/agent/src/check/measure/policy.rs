@@ -44,9 +44,16 @@ pub fn of_launch(given: &Given) -> Need {
     let signatures = seen.by_signature.len();
     let is_new = signatures < MOST_SIGNATURES
         && !seen.by_signature.contains_key(&given.signature);
+    let has_new_role = given
+        .operands
+        .iter()
+        .any(|one| !one.may_be_leftover && seen.role(one).is_none());
     let own = match () {
         _ if !switch::is_on() && seen.lessons_from_operators > 0 => Need::No,
         _ if seen.measurements_begun == 0 => Need::Yes,
+        _ if has_new_role && seen.measurements_begun == seen.measurements_ended => {
+            Need::Yes
+        }
         _ if !is_new || given.is_indexed() || !switch::is_on() => Need::No,
         _ if signatures < FIRST => Need::Yes,
         _ => Need::IfCheap,

@@ -33,9 +33,16 @@ pub struct Layout {
     given: usize,
 }
 
+/// Of one span.
+pub struct Seen {
+    pub start: usize,
+    pub touches: Vec<Touch>,
+    /// A warp's threads count once for what they read together.
+    pub bytes_read: usize,
+}
+
 pub struct Reading {
-    /// For each given span, by its start.
-    pub given: Vec<(usize, Vec<Touch>)>,
+    pub given: Vec<Seen>,
     /// What lay outside them, and whether there was more than that.
     pub others: Vec<Touch>,
     pub is_full: bool,
@@ -119,11 +126,15 @@ impl Layout {
                     edges % (1 << shift) == 0 || total == marks.marked_bytes();
                 Some(Touch { how, extent: Extent::from(Marks { is_exact, ..marks }) })
             };
-            (start, Vec::from_iter(Use::ALL.into_iter().filter_map(touch)))
+            Seen {
+                start,
+                touches: Use::ALL.into_iter().filter_map(touch).collect(),
+                bytes_read: record[own + 6] as usize,
+            }
         });
         Reading {
             given: all.by_ref().take(self.given).collect(),
-            others: all.flat_map(|(_, touches)| touches).collect(),
+            others: all.flat_map(|seen| seen.touches).collect(),
             is_full: record[FLAGS] & IS_FULL != 0,
             uses_barrier: record[FLAGS] & USES_BARRIER != 0,
         }

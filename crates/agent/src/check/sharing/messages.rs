@@ -17,8 +17,8 @@ pub fn is_followed() -> bool {
     IS_FOLLOWED.load(Relaxed)
 }
 
-pub fn receive() {
-    RECEIVED.store(os::now(), Relaxed);
+pub fn receive(time: u64) {
+    RECEIVED.store(time, Relaxed);
 }
 
 pub fn last_received() -> u64 {

@@ -43,7 +43,7 @@ pub unsafe fn call(
         }
         let result = next.get::<Function>()(a, b, c, d, e, f, g);
         if message == Some(Message::Receives) && result as i32 != -1 {
-            messages::receive();
+            messages::receive(os::now());
         }
         if let Some(holder) = holder {
             os::keeping_errno(|| close(holder, next.name(), uses, given, result));

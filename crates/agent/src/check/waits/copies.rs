@@ -5,7 +5,9 @@ use crate::check::log::Counter;
 use crate::check::origin::Source;
 use crate::check::state::Agent;
 use crate::shared::inside;
+use crate::shared::stack::Stack;
 use inflight_races::{Origin, Region};
+use inflight_wire::Frame;
 use inflight_wire::log::{CopyCount, Record};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,8 +23,21 @@ pub struct Copies {
     uploaded: BTreeSet<(u64, u64)>,
     /// The downloads that nothing has read yet, by their starts.
     unread: BTreeMap<usize, (Region, Source)>,
-    /// The last download's size, and the count of launches at the time.
-    last: Option<(usize, u64)>,
+    /// The last download's size, the count of launches at the time, and its stack.
+    last: Option<(usize, u64, Stack)>,
+}
+
+/// Whether the second comes later in the same turn of a loop, by the lines at which their Python parts.
+fn is_further_on(first: &Stack, second: &Stack) -> bool {
+    let mut pairs =
+        first.shared_frames().iter().rev().zip(second.shared_frames().iter().rev());
+    match pairs.find(|(a, b)| a != b).map(|(a, b)| (&**a, &**b)) {
+        Some((
+            Frame::Python { line: earlier, .. },
+            Frame::Python { line: later, .. },
+        )) => earlier < later,
+        other => other.is_none(),
+    }
 }
 
 impl Agent {
@@ -45,7 +60,12 @@ impl Agent {
     pub fn note_upload(&mut self, source: &Source, from: &Region) -> Option<()> {
         let (bytes, last) = (from.bounds(), self.waits.as_mut()?.copies.last.take());
         self.count_copy(source, bytes.len(), CopyCount::Made);
-        if self.note_read(from) || last == Some((bytes.len(), self.kernels.launches)) {
+        // The CPU may have worked on a copy of it, in NumPy say.
+        let is_next = last.is_some_and(|(size, launches, stack)| {
+            (size, launches) == (bytes.len(), self.kernels.launches)
+                && is_further_on(&stack, source.stack())
+        });
+        if self.note_read(from) || is_next {
             self.count_copy(source, bytes.len(), CopyCount::Returned);
         }
         let hash = (bytes.len() <= MOST_HASHED_BYTES)
@@ -61,7 +81,8 @@ impl Agent {
 
     pub fn note_download(&mut self, source: &Source, to: &Region) -> Option<()> {
         let copies = &mut self.waits.as_mut()?.copies;
-        copies.last = Some((to.bounds().len(), self.kernels.launches));
+        copies.last =
+            Some((to.bounds().len(), self.kernels.launches, source.stack().clone()));
         if copies.unread.len() < MOST_DOWNLOADS {
             copies.unread.insert(to.bounds().start, (to.clone(), source.clone()));
         }

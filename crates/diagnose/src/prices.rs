@@ -1,0 +1,78 @@
+//! What the steady steps would take without chosen calls' waits or copies, for `inflight waits`.
+
+use crate::program::{Moment, Program};
+use crate::replay::{self, Change, Host};
+use crate::trace::{Direction, Interval, Kind, Memory, Trace};
+use crate::{NO_GPU_WORK, shares, steps};
+use std::collections::BTreeSet;
+
+/// Of the GPU that had most work. A call is named by its start, in nanoseconds from the trace's.
+pub struct Prices<'a> {
+    program: Program<'a>,
+    windows: Vec<Interval>,
+    host: Host,
+}
+
+pub fn call_at(microseconds: f64) -> u64 {
+    (microseconds * 1e3).round() as u64
+}
+
+impl<'a> Prices<'a> {
+    pub(crate) fn of(trace: &'a Trace) -> Result<Self, String> {
+        let devices = BTreeSet::from_iter(trace.work.iter().map(|work| work.device));
+        let count = |device: &u32| {
+            trace.work.iter().filter(|work| work.device == *device).count()
+        };
+        let mut program = Program::of(
+            trace,
+            devices.into_iter().max_by_key(count).ok_or(NO_GPU_WORK)?,
+        );
+        let (_, windows) = steps::set_start_up_apart(&mut program);
+        Ok(Self { host: Host::untraced(&program), program, windows })
+    }
+
+    /// `None` if nothing repeats, so that all of it counts as one.
+    pub fn steps(&self) -> Option<usize> {
+        self.program.trace.marks_steps().then(|| self.program.steady_steps())
+    }
+
+    pub fn is_steady(&self, call: u64) -> bool {
+        self.program.is_steady(call as f64 / 1e3)
+    }
+
+    /// The uploads whose calls hold the host while they stage pageable bytes.
+    pub fn staged_uploads(&self) -> BTreeSet<u64> {
+        let staged =
+            self.program.moments.iter().filter_map(|(_, moment)| match *moment {
+                Moment::Wait(call, Some(job)) if !call.kind.is_wait() => {
+                    (self.program.jobs[job].work.kind
+                        == Kind::Copy(Direction::Upload, Memory::Pageable))
+                    .then(|| call_at(call.time.start))
+                }
+                _ => None,
+            });
+        staged.collect()
+    }
+
+    /// The mean step with no recorder, if these calls made the host wait no more, and those made no copy.
+    pub fn step_us(&self, waits: &BTreeSet<u64>, copies: &BTreeSet<u64>) -> f64 {
+        let jobs = self.program.jobs.iter();
+        let copies = jobs.map(|job| {
+            job.work.crosses_the_link()
+                && job
+                    .call
+                    .is_some_and(|call| copies.contains(&call_at(call.time.start)))
+        });
+        let change = Change {
+            waits: waits.clone(),
+            copies: copies.collect(),
+            ..Change::default()
+        };
+        let replayed = |change: &Change, host| {
+            shares::predicted(replay::steps(&self.program, change, host), &self.windows)
+        };
+        // Against a replay with no change, so that the replay's own errors cancel.
+        shares::mean(&self.windows) - replayed(&Change::default(), Host::Traced)
+            + replayed(&change, self.host)
+    }
+}

@@ -1,0 +1,268 @@
+//! Each line that waits, with its verdict and its price. These types are the output of `--json`.
+
+use crate::copies::{Kind, NeedlessCopy};
+use crate::edits;
+use crate::lines::Line;
+use crate::orders::Orders;
+use crate::verdicts::Verdict;
+use inflight_attach::{Place, Places};
+use inflight_check::{Edit, Race, Suppressions, explained};
+use inflight_diagnose::{Prices, Windows};
+use inflight_trace::Process;
+use inflight_wire::log::Action;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeSet, HashMap};
+
+/// So many lines are priced, and so many pairs are given for each.
+const MOST_WAITS: usize = 200;
+const MOST_GUARDS: usize = 3;
+
+#[derive(Serialize, Deserialize)]
+pub struct Wait {
+    pub place: Place,
+    /// The library's line.
+    pub inside: Option<Place>,
+    pub source: Option<String>,
+    pub verdict: Verdict,
+    pub saves_us: f64,
+    pub guards: Vec<Race>,
+    /// What takes the wait out, as a statement or in words.
+    pub edit: Option<String>,
+    pub replacement: Option<Edit>,
+    /// Why it is undecided.
+    pub why: Option<String>,
+    pub reads_value: bool,
+    /// Whether it guards something though it is there for another purpose.
+    pub is_accidental: bool,
+    /// Whether it is among the needless ones that can all go.
+    pub goes_together: bool,
+    pub is_allowed: bool,
+    /// The lines around it, each after its number.
+    pub excerpt: Vec<(u32, String)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub command: Vec<String>,
+    /// `None` if nothing repeats.
+    pub steps: Option<usize>,
+    pub step_us: f64,
+    /// With all those gone that can go together.
+    pub together_step_us: f64,
+    pub waits: Vec<Wait>,
+    pub copies: Vec<NeedlessCopy>,
+}
+
+type Calls = HashMap<Line, BTreeSet<u64>>;
+
+/// Each line's calls in the steady steps.
+fn steady_calls(recorded: &Process, prices: &Prices, places: &mut Places) -> Calls {
+    let mut calls = Calls::new();
+    for (stack, starts) in recorded.other_calls() {
+        let steady =
+            Vec::from_iter(starts.into_iter().filter(|&call| prices.is_steady(call)));
+        if let Some(line) = Line::of(&places.of(stack)).filter(|_| !steady.is_empty()) {
+            calls.entry(line).or_default().extend(steady);
+        }
+    }
+    calls
+}
+
+impl Report {
+    pub fn new(
+        mut orders: Orders,
+        recorded: &Process,
+        allowed: &Suppressions,
+    ) -> Result<Self, String> {
+        let (mut trace, mut events, mut places) =
+            (Vec::new(), Windows::default(), std::mem::take(&mut orders.places));
+        recorded.write(&mut trace, "").map_err(|error| error.to_string())?;
+        events.read(&mut &trace[..])?;
+        events.price(|prices| {
+            let calls = steady_calls(recorded, prices, &mut places);
+            let mut report =
+                Self::of_waits(&orders, &calls, prices, allowed, &mut places);
+            report.add_copies(&orders, &calls, prices);
+            if let Some(&(.., process)) = orders.waits.first() {
+                edits::suggest(
+                    &mut report.waits,
+                    &orders.processes[process].program,
+                    &mut places,
+                );
+            }
+            report.add_staged_uploads(&orders, &calls, prices, allowed, &mut places);
+            report.waits.sort_by(|a, b| b.saves_us.total_cmp(&a.saves_us));
+            report
+        })
+    }
+
+    fn of_waits(
+        orders: &Orders,
+        calls: &Calls,
+        prices: &Prices,
+        allowed: &Suppressions,
+        places: &mut Places,
+    ) -> Self {
+        let (none, staged) = (BTreeSet::new(), prices.staged_uploads());
+        // An upload from pageable memory holds the host while it is staged, whatever it is told.
+        let without = |lines: &[&Line]| {
+            prices.step_us(
+                &lines
+                    .iter()
+                    .flat_map(|&line| calls[line].difference(&staged))
+                    .copied()
+                    .collect(),
+                &none,
+            )
+        };
+        let step_us = without(&[]);
+        let steady = orders.waits.iter().filter(|(line, ..)| calls.contains_key(line));
+        let mut rows =
+            Vec::from_iter(steady.enumerate().map(|(at, (line, side, process))| {
+                (
+                    line,
+                    side,
+                    process,
+                    orders.judge(line),
+                    if at < MOST_WAITS {
+                        (step_us - without(&[line])).max(0.0)
+                    } else {
+                        0.0
+                    },
+                )
+            }));
+        rows.sort_by(|a, b| b.4.total_cmp(&a.4));
+        let together = orders.together(
+            rows.iter()
+                .filter(|row| row.3.verdict == Verdict::Needless)
+                .map(|row| row.0),
+        );
+
+        let pairs = rows.iter().flat_map(|row| row.3.guards.iter().take(MOST_GUARDS));
+        let mut guards = explained(
+            &Vec::from_iter(
+                pairs.map(|pair| (&pair.race, &orders.processes[pair.process])),
+            ),
+            places,
+        )
+        .into_iter();
+        let waits =
+            rows.into_iter().map(|(line, side, &process, judged, saves_us)| Wait {
+                place: line.own.clone(),
+                inside: line.inside.clone(),
+                source: side.source.clone(),
+                verdict: judged.verdict,
+                saves_us,
+                guards: guards
+                    .by_ref()
+                    .take(judged.guards.len().min(MOST_GUARDS))
+                    .collect(),
+                edit: edits::in_words(
+                    if judged.reads_value { Verdict::Value } else { judged.verdict },
+                    side,
+                    orders.processes[process].loaded,
+                )
+                .map(String::from),
+                replacement: None,
+                why: judged.why,
+                reads_value: judged.reads_value,
+                is_accidental: judged.verdict == Verdict::Guards
+                    && (judged.reads_value || side.action == Action::Free),
+                goes_together: together.contains(&line),
+                is_allowed: allowed.find([side; 2]).is_some(),
+                excerpt: places.excerpt(&line.own, 3),
+            });
+        Self {
+            command: orders.report.command.clone(),
+            steps: prices.steps(),
+            step_us,
+            together_step_us: without(&together).min(step_us),
+            waits: waits.collect(),
+            copies: Vec::new(),
+        }
+    }
+
+    /// They order nothing, so the checker has no wait for them.
+    fn add_staged_uploads(
+        &mut self,
+        orders: &Orders,
+        calls: &Calls,
+        prices: &Prices,
+        allowed: &Suppressions,
+        places: &mut Places,
+    ) {
+        let staged = prices.staged_uploads();
+        for ((line, _), copies) in orders.copies.iter().filter(|((line, action), _)| {
+            *action == Action::Upload && orders.waits.iter().all(|one| one.0 != *line)
+        }) {
+            let own = BTreeSet::from_iter(
+                calls
+                    .get(line)
+                    .into_iter()
+                    .flat_map(|own| own.intersection(&staged))
+                    .copied(),
+            );
+            self.waits.extend((!own.is_empty()).then(|| Wait {
+                place: line.own.clone(),
+                inside: line.inside.clone(),
+                source: copies.side.source.clone(),
+                verdict: Verdict::Undecided,
+                saves_us: (self.step_us - prices.step_us(&own, &BTreeSet::new())).max(0.0),
+                guards: Vec::new(),
+                edit: None,
+                replacement: None,
+                why: Some("It waits while its pageable source is read. The CPU's later writes to that are not seen. Pin the source, and run this again.".into()),
+                reads_value: false,
+                is_accidental: false,
+                goes_together: false,
+                is_allowed: allowed.find([&copies.side; 2]).is_some(),
+                excerpt: places.excerpt(&line.own, 3),
+            }));
+        }
+    }
+
+    fn add_copies(&mut self, orders: &Orders, calls: &Calls, prices: &Prices) {
+        for ((line, action), copies) in &orders.copies {
+            let Some(own) = calls.get(line) else { continue };
+            let is_value = self.waits.iter().any(|wait| {
+                wait.reads_value
+                    && (&wait.place, &wait.inside) == (&line.own, &line.inside)
+            });
+            let kind = Kind::of(
+                copies,
+                *action,
+                own.len() as f64 / self.steps.unwrap_or(1) as f64,
+                is_value,
+            );
+            self.copies.extend(kind.filter(|_| self.copies.len() < MOST_WAITS).map(
+                |kind| NeedlessCopy {
+                    kind,
+                    place: line.own.clone(),
+                    inside: line.inside.clone(),
+                    source: copies.side.source.clone(),
+                    bytes: copies.bytes,
+                    saves_us: (self.step_us - prices.step_us(own, own)).max(0.0),
+                },
+            ));
+        }
+        self.copies.sort_by(|a, b| {
+            b.saves_us.total_cmp(&a.saves_us).then(a.place.line.cmp(&b.place.line))
+        });
+    }
+
+    /// From its JSON, with today's advice.
+    pub fn parse(json: &str) -> serde_json::Result<Self> {
+        let mut report: Self = serde_json::from_str(json)?;
+        report
+            .waits
+            .iter_mut()
+            .flat_map(|wait| &mut wait.guards)
+            .for_each(Race::advise);
+        Ok(report)
+    }
+
+    /// How many `--deny` objects to.
+    pub fn denied(&self) -> usize {
+        self.waits.iter().filter(|wait| !wait.is_allowed).count()
+    }
+}

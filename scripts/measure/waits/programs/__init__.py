@@ -1,0 +1,1 @@
+"""Loops whose waits are marked."""
