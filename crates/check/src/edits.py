@@ -100,7 +100,11 @@ class Fix:
             for name, value in ((plain(target), value) for target, value in bindings(made)):
                 is_list = called(value) == "batch_isend_irecv"
                 if name and self.at.sees(name, made) and not self.second.given["is_cpu"]:
-                    yield [self.at.insertion(f"[each.wait() for each in {name}]" if is_list else f"{name}.wait()")]
+                    yield [
+                        self.at.insertion(
+                            f"[each.wait() for each in {name}]" if is_list else f"{name}.wait()"
+                        )
+                    ]
 
     def record_stream(self) -> Iterator[list[Json]]:
         place = self.first.given["buffer"] if self.asked["is_reuse"] else None
@@ -110,7 +114,10 @@ class Fix:
         for at in self.first.statements() if self.first.has_own_stream else []:
             if at.uses(name) and at.file is made.file:
                 yield [at.insertion(f"{name}.record_stream({self.current(self.first, at)})")]
-        stream, is_tensor = self.stream_of(self.first, made), called(bindings(made)[0][1]) in ("to", "cuda")
+        stream, is_tensor = (
+            self.stream_of(self.first, made),
+            called(bindings(made)[0][1]) in ("to", "cuda"),
+        )
         if stream and is_tensor and made.indentation() is not None:
             yield [made.insertion(f"{name}.record_stream({stream})", is_after=True)]
 
@@ -124,33 +131,51 @@ class Fix:
             yield [self.at.insertion(f"{self.current(self.second, self.at)}.{wait}")]
 
     def wait_for_event(self) -> Iterator[list[Json]]:
-        """It leaves the first stream's later work to overlap. A wait for one that has not been recorded does nothing."""
+        """It leaves the first stream's later work to overlap.
+
+        A wait for one that has not been recorded does nothing.
+        """
         near = (one for one in self.first.statements() if one.file is self.at.file)
         after = next((one for one in near if not isinstance(one.node, LEAVING)), None)
         is_second_known = self.second.has_own_stream or self.second.given["is_collective"]
         if not after or not self.first.has_own_stream or not is_second_known:
             return
         file, shared = after.file, set(self.at.around())
-        scope = next(one for one in after.around() if one in shared and isinstance(one, (*FUNCTIONS, ast.Module)))
+        scope = next(
+            one
+            for one in after.around()
+            if one in shared and isinstance(one, (*FUNCTIONS, ast.Module))
+        )
         # It must outlast a call of the function in which (2) meets the last call's (1).
-        is_looped = any(isinstance(one, LOOPS) and one in shared and scope in Statement(file, one).around() for one in after.around())
+        is_looped = any(
+            isinstance(one, LOOPS) and one in shared and scope in Statement(file, one).around()
+            for one in after.around()
+        )
         if self.at.node.lineno <= after.node.lineno and not is_looped:
             scope = file.tree
         line = min(after.node.lineno, self.at.node.lineno)
         start = Statement(file, next(one for one in scope.body if (one.end_lineno or 0) >= line))
-        name = next(one for one in ("done", "first_done", f"done_{after.node.lineno}") if one not in file.names or one[-1].isdigit())
+        name = next(
+            one
+            for one in ("done", "first_done", f"done_{after.node.lineno}")
+            if one not in file.names or one[-1].isdigit()
+        )
         wait = f"{self.current(self.second, self.at)}.wait_event({name})"
         if start.indentation() is not None:
             yield [
                 start.insertion(f"{name} = {self.package(start)}.cuda.Event()"),
-                after.insertion(f"{name}.record({self.stream_of(self.first, after) or ''})", is_after=True),
+                after.insertion(
+                    f"{name}.record({self.stream_of(self.first, after) or ''})", is_after=True
+                ),
                 self.at.insertion(f"{name}.synchronize()" if self.second.given["is_cpu"] else wait),
             ]
 
     def narrow_waits(self) -> Iterator[list[Json]]:
         waits = [self.wait_for_stream, self.wait_for_event]
         order = waits if self.asked["needs_whole_stream"] else waits[::-1]
-        return (edits for way in [self.await_collective, self.record_stream, *order] for edits in way())
+        return (
+            edits for way in [self.await_collective, self.record_stream, *order] for edits in way()
+        )
 
     def wait_for_device(self) -> list[Json]:
         wait = "synchronize()" if self.is_torch else "Device().synchronize()"

@@ -66,15 +66,24 @@ class Statement:
         return {"file": self.file.name, "line": line, "text": f"{self.indentation()}{text}"}
 
     def uses(self, name: str) -> bool:
-        parts = (node for node in ast.walk(self.node) if isinstance(node, (ast.Name, ast.Attribute)))
+        parts = (
+            node for node in ast.walk(self.node) if isinstance(node, (ast.Name, ast.Attribute))
+        )
         return any(isinstance(one.ctx, ast.Load) and ast.unparse(one) == name for one in parts)
 
     def sees(self, name: str, made: Statement) -> bool:
         """Whether a name that the other statement binds means the same here."""
         if made.file is not self.file:
             imports = (node for node in self.file.tree.body if isinstance(node, ast.ImportFrom))
-            modules = {node.module or "" for node in imports for one in node.names if one.name == name and not one.asname}
-            return any(made.file.name.endswith(module.rsplit(".")[-1] + ".py") for module in modules)
+            modules = {
+                node.module or ""
+                for node in imports
+                for one in node.names
+                if one.name == name and not one.asname
+            }
+            return any(
+                made.file.name.endswith(module.rsplit(".")[-1] + ".py") for module in modules
+            )
         if name.startswith("self."):
             return made.scope(ast.ClassDef) is self.scope(ast.ClassDef)
         own, its = self.scope(*FUNCTIONS), made.scope(*FUNCTIONS)

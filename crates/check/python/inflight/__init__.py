@@ -7,3 +7,9 @@ def load_ipython_extension(shell: Any) -> None:
     from inflight import notebook
 
     notebook.load(shell)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    from inflight import notebook
+
+    notebook.unload(shell)

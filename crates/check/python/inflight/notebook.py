@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import linecache
+import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -16,14 +19,56 @@ ELSEWHERE = """This kernel does not run under the checker. To check every cell, 
 Or begin a cell with %%inflight_check, which checks it as a program of its own."""
 
 
-def check_alone(_: str, cell: str) -> None:
+def check_alone(options: str, cell: str) -> None:
+    """Checks this cell as a program of its own. It takes the options of `inflight check`."""
+    # The cell imports what the notebook can, though its file is elsewhere.
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "cell.py")
         # The magic is the cell's first line.
         script.write_text("\n" + cell, "utf-8")
-        command = [check.program(), "check", "--", sys.executable, str(script)]
-        done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    print(done.stdout.decode(errors="replace"), end="")
+        command = [sys.executable, str(script)]
+        if check.is_running():
+            # Checkers do not nest. The kernel's is asked only after the file is gone.
+            CELLS.scripts[str(script)] = "\n" + cell
+            if options.strip():
+                print("The options are ignored, since this kernel has a checker.", file=sys.stderr)
+        else:
+            command = [check.program(), "check", *shlex.split(options), "--", *command]
+        done = subprocess.run(
+            command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        )
+    print(done.stdout.decode(errors="replace").replace(str(script), script.name), end="")
+
+
+class Cells:
+    def __init__(self) -> None:
+        self.sent, self.runs = set[str](), itertools.count(1)
+        self.scripts: dict[str, str] = {}
+        self.running: object = None
+
+    def before(self, info: object) -> None:
+        # A magic such as %%capture runs a cell within the cell, and may hide what that prints.
+        if self.running is None:
+            self.running = info
+            # All of a server's kernels share one checker.
+            check.begin(f"run {next(self.runs)} of a cell in process {os.getpid()}")
+
+    def after(self, result: Any) -> None:
+        if self.running is None or (result and result.info is not self.running):
+            return
+        self.running = None
+        names = set(linecache.cache) - self.sent
+        cells = {one for one in names if "ipykernel_" in one or one.startswith("<ipython-input")}
+        self.sent |= cells
+        sources = self.scripts | {name: "".join(linecache.getlines(name)) for name in cells}
+        self.scripts = {}
+        if races := check.end(sources):
+            print(races, file=sys.stderr)
+
+
+CELLS = Cells()
+EVENTS = {"pre_run_cell": CELLS.before, "post_run_cell": CELLS.after}
 
 
 def load(shell: Any) -> None:
@@ -31,19 +76,12 @@ def load(shell: Any) -> None:
     if not check.is_running():
         print(ELSEWHERE)
         return
-    sent, runs = set[str](), [0]
+    for event, handler in EVENTS.items():
+        shell.events.register(event, handler)
 
-    def before(*_: object) -> None:
-        runs[0] += 1
-        check.begin(f"run {runs[0]} of a cell")
 
-    def after(*_: object) -> None:
-        if not runs[0]:
-            return
-        cells = {name for name in list(linecache.cache) if "ipykernel_" in name or name.startswith("<ipython-input")} - sent
-        sent.update(cells)
-        if races := check.end({name: "".join(linecache.getlines(name)) for name in cells}):
-            print(races, file=sys.stderr)
-
-    shell.events.register("pre_run_cell", before)
-    shell.events.register("post_run_cell", after)
+def unload(shell: Any) -> None:
+    if check.is_running():
+        CELLS.after(None)
+        for event, handler in EVENTS.items():
+            shell.events.unregister(event, handler)
