@@ -250,7 +250,9 @@ def start_a_racing_child():
     c_words = [word.encode() for word in words]
     how = sys.argv[2]
     if how == "env":
-        subprocess.run(["env", "-i", f"LD_LIBRARY_PATH={bare['LD_LIBRARY_PATH']}", *words], check=True)
+        subprocess.run(
+            ["env", "-i", f"LD_LIBRARY_PATH={bare['LD_LIBRARY_PATH']}", *words], check=True
+        )
     elif how == "own_preload":
         subprocess.run(words, env=bare | {"LD_PRELOAD": "libm.so.6"}, check=True)
     elif how == "spawn":
@@ -319,7 +321,8 @@ def many_lines():
     names = {"up": up, "x": x, "on": on, "sync": sync, "hosts": [pinned(4096) for _ in range(700)]}
     uploads = [f"up(x, hosts[{at}], on, 4096)" for at in range(700)]
     writes = [f"hosts[{at}][0] = 1" for at in range(700)]
-    lines = uploads + writes if "together" in sys.argv else map("\n".join, zip(uploads, writes))
+    pairs = [f"{upload}\n{writes[at]}" for at, upload in enumerate(uploads)]
+    lines = uploads + writes if "together" in sys.argv else pairs
     exec(compile("\n".join(lines), "many.py", "exec"), names)
 
 

@@ -4,7 +4,24 @@ import ctypes
 import sys
 from ctypes import addressof, c_size_t
 
-from driver import (ATOMIC, BYTES, FIXED, READ, WRITE, N, call, captured, device, down, pinned, start, stream, sync, touch, up)
+from driver import (
+    ATOMIC,
+    BYTES,
+    FIXED,
+    READ,
+    WRITE,
+    N,
+    call,
+    captured,
+    device,
+    down,
+    pinned,
+    start,
+    stream,
+    sync,
+    touch,
+    up,
+)
 
 start()
 a, b, host, x, y = stream(), stream(), pinned(), device(), device()

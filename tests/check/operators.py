@@ -47,17 +47,34 @@ def empty():
     return tensor(address)
 
 
-subprocess.run(["cc", "-shared", "-fPIC", __file__.replace("operators.py", "kernel.c"), "-o", "kernel.so", "-lcuda", "-L" + os.environ["LD_LIBRARY_PATH"].split(":")[0]], check=True)
+subprocess.run(
+    [
+        "cc",
+        "-shared",
+        "-fPIC",
+        __file__.replace("operators.py", "kernel.c"),
+        "-o",
+        "kernel.so",
+        "-lcuda",
+        "-L" + os.environ["LD_LIBRARY_PATH"].split(":")[0],
+    ],
+    check=True,
+)
 native = ctypes.CDLL("./kernel.so")
 values = (ctypes.c_size_t * 2)(0, ctypes.addressof(TOUCHES))
 pointers = (ctypes.c_size_t * 2)(ctypes.addressof(values), ctypes.addressof(values) + 8)
 # A `PyMethodDef` that takes keywords.
-method = (ctypes.c_void_p * 4)(ctypes.cast(b"kernel", ctypes.c_void_p), ctypes.cast(native.kernel, ctypes.c_void_p), 3)
+method = (ctypes.c_void_p * 4)(
+    ctypes.cast(b"kernel", ctypes.c_void_p), ctypes.cast(native.kernel, ctypes.c_void_p), 3
+)
 ctypes.pythonapi.PyCFunction_NewEx.restype = ctypes.py_object
 
 
 def run(result=None, given=0, *reads):
-    values[0], TOUCHES[: 1 + 3 * len(reads)] = given, [len(reads), *(word for one in reads for word in (*one, READ))]
+    values[0], TOUCHES[: 1 + 3 * len(reads)] = (
+        given,
+        [len(reads), *(word for one in reads for word in (*one, READ))],
+    )
     plan = kernel("listed", (".u64 a", ".u64 a")), current[0], ctypes.addressof(pointers)
     (ctypes.c_size_t * 3).in_dll(native, "planned")[:] = plan
     return result
@@ -74,7 +91,9 @@ for name, plan in {
     "__rshift__.Scalar": lambda *_: run(empty()),
     "split_with_sizes_copy.out": lambda *_, out: run(),
 }.items():
-    kernels.impl(name, ctypes.pythonapi.PyCFunction_NewEx(method, ctypes.py_object(plan), None), "CPU")
+    kernels.impl(
+        name, ctypes.pythonapi.PyCFunction_NewEx(method, ctypes.py_object(plan), None), "CPU"
+    )
 x = empty()
 
 

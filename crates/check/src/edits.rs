@@ -92,7 +92,7 @@ fn question(race: &Race) -> Value {
         "is_torch": race.facts.framework == "pytorch",
         "is_reuse": race.facts.kind == Kind::MemoryReused,
         "needs_whole_stream": race.needs_whole_stream,
-        "can_edit": !race.facts.is_between_processes && !(race.library.is_some() && is_same_call(race.sides())),
+        "can_edit": !(race.facts.is_between_processes || race.library.is_some() && is_same_call(race.sides())),
     })
 }
 

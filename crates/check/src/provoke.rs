@@ -21,13 +21,15 @@ pub struct Provoked {
 impl Provoked {
     pub fn sentence(&self) -> String {
         let Self { held, changed, stale, same } = self;
-        let of =
-            format!("of the {} times that they were looked at", changed + stale + same);
+        let of = |seen: &u64| match changed + stale + same {
+            1 => "the one time that they were looked at".into(),
+            all => format!("{seen} of the {all} times that they were looked at"),
+        };
         match () {
             _ if *held == 0 => "(1) was not held back. That would have hidden an earlier race, or the second run did not reach it.".into(),
-            _ if *changed > 0 => format!("With (1) held back, its bytes really were changed before it ran, {changed} {of}."),
-            _ if *stale > 0 => format!("With (1) held back, (2) met bytes that really were stale, {stale} {of}."),
-            _ if *same > 0 => format!("With (1) held back, the bytes were the same either way, each {of}. It looks harmless with this data."),
+            _ if *changed > 0 => format!("With (1) held back, its bytes really were changed before it ran, {}.", of(changed)),
+            _ if *stale > 0 => format!("With (1) held back, (2) met bytes that really were stale, {}.", of(stale)),
+            _ if *same > 0 => format!("With (1) held back, the bytes were the same either way, {}. It looks harmless with this data, unless the GPU kept (2) waiting too.", of(same)),
             _ => "(1) was held back, but what became of its bytes could not be seen.".into(),
         }
     }

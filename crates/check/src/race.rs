@@ -48,13 +48,13 @@ pub struct Race {
 fn reason(doubt: Doubt) -> &'static str {
     match doubt {
         Doubt::NoSanitizer => {
-            "A kernel was given this buffer, and its bytes could not be measured, because NVIDIA's Sanitizer API is missing or refuses this GPU. Install it with `pip install nvidia-cuda-sanitizer-api`, or `nvidia-cuda-sanitizer-api-cu12` for CUDA 12."
+            "A kernel was given this buffer, and its bytes could not be measured, because NVIDIA's Sanitizer API is missing, refuses this GPU, or was turned off by --cupti. Install it with `pip install nvidia-cuda-sanitizer-api`, or `nvidia-cuda-sanitizer-api-cu12` for CUDA 12."
         }
         Doubt::Unfinished => {
             "A kernel was given this buffer, and the process ended before that kernel's bytes were read back. Make the program wait for the GPU before it ends."
         }
         Doubt::Unmeasured => {
-            "A kernel was given this buffer, and that launch was not measured, so it is not known which bytes it used. It is measured again once it has been in doubt, and when a program starts, so a shorter run may decide it."
+            "A kernel was given this buffer, and that launch was not measured, so it is not known which bytes it used. It is measured again once it has been in doubt, and when a program starts, so a shorter run may decide it. For a graph, try a run without it."
         }
         Doubt::TensorMap => {
             "A kernel was given this buffer, and may use it through a tensor map (TMA). No patch sees which bytes that reads or writes."

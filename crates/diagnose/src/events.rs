@@ -68,7 +68,7 @@ pub struct Collector {
     threads: HashMap<[Value; 2], u32>,
     last_thread: Option<([Value; 2], u32)>,
     /// Times are kept from here, where an `f64` has digits to spare.
-    origin: Option<f64>,
+    pub origin: Option<f64>,
     /// By correlation.
     sizes_of_calls: HashMap<u64, u64>,
     /// Each kernel's number, and the correlation of its first launch, by its name.

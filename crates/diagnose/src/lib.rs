@@ -143,7 +143,8 @@ impl Windows {
     }
 
     pub fn price<R>(self, work: impl FnOnce(&Prices) -> R) -> Result<R, String> {
-        Prices::of(&self.0.finish()).map(|prices| work(&prices))
+        let origin = self.0.origin.unwrap_or(0.0);
+        Prices::of(&self.0.finish(), origin).map(|prices| work(&prices))
     }
 
     pub fn diagnose(self) -> Result<Diagnosis, String> {

@@ -6,19 +6,21 @@ use crate::trace::{Direction, Interval, Kind, Memory, Trace};
 use crate::{NO_GPU_WORK, shares, steps};
 use std::collections::BTreeSet;
 
-/// Of the GPU that had most work. A call is named by its start, in nanoseconds from the trace's.
+/// Of the GPU that had most work. A call is named by its start as the trace has it, in nanoseconds.
 pub struct Prices<'a> {
+    /// The program's times count from the trace's first event, which need not be its earliest.
+    origin: i64,
     program: Program<'a>,
     windows: Vec<Interval>,
     host: Host,
 }
 
-pub fn call_at(microseconds: f64) -> u64 {
-    (microseconds * 1e3).round() as u64
+pub fn call_at(microseconds: f64) -> i64 {
+    (microseconds * 1e3).round() as i64
 }
 
 impl<'a> Prices<'a> {
-    pub(crate) fn of(trace: &'a Trace) -> Result<Self, String> {
+    pub(crate) fn of(trace: &'a Trace, origin_us: f64) -> Result<Self, String> {
         let devices = BTreeSet::from_iter(trace.work.iter().map(|work| work.device));
         let count = |device: &u32| {
             trace.work.iter().filter(|work| work.device == *device).count()
@@ -28,7 +30,12 @@ impl<'a> Prices<'a> {
             devices.into_iter().max_by_key(count).ok_or(NO_GPU_WORK)?,
         );
         let (_, windows) = steps::set_start_up_apart(&mut program);
-        Ok(Self { host: Host::untraced(&program), program, windows })
+        Ok(Self {
+            origin: call_at(origin_us),
+            host: Host::untraced(&program),
+            program,
+            windows,
+        })
     }
 
     /// `None` if nothing repeats, so that all of it counts as one.
@@ -37,7 +44,7 @@ impl<'a> Prices<'a> {
     }
 
     pub fn is_steady(&self, call: u64) -> bool {
-        self.program.is_steady(call as f64 / 1e3)
+        self.program.is_steady((call as i64 - self.origin) as f64 / 1e3)
     }
 
     /// The uploads whose calls hold the host while they stage pageable bytes.
@@ -47,7 +54,7 @@ impl<'a> Prices<'a> {
                 Moment::Wait(call, Some(job)) if !call.kind.is_wait() => {
                     (self.program.jobs[job].work.kind
                         == Kind::Copy(Direction::Upload, Memory::Pageable))
-                    .then(|| call_at(call.time.start))
+                    .then(|| (self.origin + call_at(call.time.start)) as u64)
                 }
                 _ => None,
             });
@@ -56,6 +63,9 @@ impl<'a> Prices<'a> {
 
     /// The mean step with no recorder, if these calls made the host wait no more, and those made no copy.
     pub fn step_us(&self, waits: &BTreeSet<u64>, copies: &BTreeSet<u64>) -> f64 {
+        let [waits, copies] = [waits, copies].map(|calls| {
+            BTreeSet::from_iter(calls.iter().map(|&call| call as i64 - self.origin))
+        });
         let jobs = self.program.jobs.iter();
         let copies = jobs.map(|job| {
             job.work.crosses_the_link()
@@ -63,11 +73,7 @@ impl<'a> Prices<'a> {
                     .call
                     .is_some_and(|call| copies.contains(&call_at(call.time.start)))
         });
-        let change = Change {
-            waits: waits.clone(),
-            copies: copies.collect(),
-            ..Change::default()
-        };
+        let change = Change { waits, copies: copies.collect(), ..Change::default() };
         let replayed = |change: &Change, host| {
             shares::predicted(replay::steps(&self.program, change, host), &self.windows)
         };

@@ -69,7 +69,7 @@ pub struct Change {
     pub pauses: Vec<Option<u32>>,
     pub explicit_waits: bool,
     /// The calls that no longer wait, as `Prices` names them.
-    pub waits: BTreeSet<u64>,
+    pub waits: BTreeSet<i64>,
     /// Whether launching takes no time, as in a graph.
     pub launches: bool,
 }

@@ -46,7 +46,10 @@ const VERSIONED: [(&str, &[(&str, &str)]); 3] = [
             ("check", "shared.rs"),
             ("check", "edits.py"),
             ("check", "provoke.rs"),
+            ("waits", "orders.rs"),
+            ("waits", "report.rs"),
             ("waits", "verdicts.rs"),
+            ("diagnose", "prices.rs"),
             ("diagnose", "../snippets"),
         ],
     ),
@@ -200,7 +203,7 @@ fn code_in(paths: impl IntoIterator<Item = PathBuf>) -> io::Result<Vec<String>> 
             _ if path.ends_with("lesson.rs") => {
                 code::of_rust(&numbered::traced(&read_source(&path)?))
             }
-            Some("rs" | "ptx") => code::of_rust(&read_source(&path)?),
+            Some("rs" | "ptx" | "cu") => code::of_rust(&read_source(&path)?),
             Some("py") => code::of_python(&read_source(&path)?),
             _ => Vec::new(),
         });

@@ -13,8 +13,8 @@ use inflight_wire::log::Action;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeSet, HashMap};
 
-/// So many lines are priced, and so many pairs are given for each.
-const MOST_WAITS: usize = 200;
+/// So many needless copies are given, and so many pairs for each wait.
+const MOST_COPIES: usize = 200;
 const MOST_GUARDS: usize = 3;
 
 #[derive(Serialize, Deserialize)]
@@ -117,20 +117,15 @@ impl Report {
         };
         let step_us = without(&[]);
         let steady = orders.waits.iter().filter(|(line, ..)| calls.contains_key(line));
-        let mut rows =
-            Vec::from_iter(steady.enumerate().map(|(at, (line, side, process))| {
-                (
-                    line,
-                    side,
-                    process,
-                    orders.judge(line),
-                    if at < MOST_WAITS {
-                        (step_us - without(&[line])).max(0.0)
-                    } else {
-                        0.0
-                    },
-                )
-            }));
+        let mut rows = Vec::from_iter(steady.map(|(line, side, process)| {
+            (
+                line,
+                side,
+                process,
+                orders.judge(line),
+                (step_us - without(&[line])).max(0.0),
+            )
+        }));
         rows.sort_by(|a, b| b.4.total_cmp(&a.4));
         let together = orders.together(
             rows.iter()
@@ -234,7 +229,7 @@ impl Report {
                 own.len() as f64 / self.steps.unwrap_or(1) as f64,
                 is_value,
             );
-            self.copies.extend(kind.filter(|_| self.copies.len() < MOST_WAITS).map(
+            self.copies.extend(kind.filter(|_| self.copies.len() < MOST_COPIES).map(
                 |kind| NeedlessCopy {
                     kind,
                     place: line.own.clone(),

@@ -39,9 +39,14 @@ impl Pair {
 
 /// Whether it makes a tensor whose use the checker can follow. Any other download is of a value.
 fn makes_a_tensor(side: &Side) -> bool {
-    side.operator.as_deref().is_some_and(|name| {
-        ["aten::to", "aten::_to_copy", "aten::copy_"].contains(&name)
-    })
+    // `tolist` downloads to a tensor of its own, and reads that with no operator.
+    let is_list = side.source.as_deref().is_some_and(|line| {
+        line.contains(".tolist()") && !line.contains(".cpu()") && !line.contains(".to(")
+    });
+    !is_list
+        && side.operator.as_deref().is_some_and(|name| {
+            ["aten::to", "aten::_to_copy", "aten::copy_"].contains(&name)
+        })
 }
 
 impl Orders {

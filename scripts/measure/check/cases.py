@@ -57,9 +57,9 @@ def clean_programs() -> Iterator[tuple[str, Command]]:
 
 
 def keep_report(name: str, command: Command, recording: Recording) -> None:
-    recording.outputs[name], printed = check(command, HERE)
+    recording.outputs[name], printed = check(command, HERE, must_end=False)
     if printed.split()[-1:] == ["wrong"]:
-        raise SystemExit(f"error: {name} is correct, and gave wrong values")
+        recording.outputs[f"spoiled/{name}"] = printed
 
 
 def with_edits(report: str, command: Command) -> str | None:
@@ -80,8 +80,12 @@ def with_edits(report: str, command: Command) -> str | None:
 
 def check_racy(name: str, command: Command, marked: str, recording: Recording) -> None:
     repeated = python("repeat.py", str(PROVOKED_RUNS), *command[command[0] != "race-programs" :])
-    report, printed = check(repeated, HERE, "--provoke")
-    recording.outputs |= {f"racy/{name}": report, f"provoked/{name}": printed, f"marked/{name}": marked}
+    report, printed = check(repeated, HERE, "--provoke", must_end=False)
+    recording.outputs |= {
+        f"racy/{name}": report,
+        f"provoked/{name}": printed,
+        f"marked/{name}": marked,
+    }
     if outcome := with_edits(report, command):
         recording.outputs[f"edited/{name}"] = outcome
 

@@ -37,12 +37,16 @@ def run(
     return done
 
 
-def check(command: Command, folder: Path = ROOT, *options: str) -> tuple[str, str]:
+def check(
+    command: Command, folder: Path = ROOT, *options: str, must_end: bool = True
+) -> tuple[str, str]:
     """The races.json of `inflight check`, and what the command printed."""
     with tempfile.TemporaryDirectory() as out:
-        done = run(["inflight", "check", *options, "--out", out, "--", *command], folder, statuses=(0, 1, 3))
+        done = run(
+            ["inflight", "check", *options, "--out", out, "--", *command], folder, statuses=None
+        )
         report = json.loads(Path(out, "races.json").read_bytes())
-    if report["status"] != 0 or report["failures"]:
+    if must_end and (report["status"] != 0 or report["failures"]):
         raise SystemExit(f"error: {' '.join(command)} did not run to its end:\n{done.stderr}")
     return json.dumps(report, separators=(",", ":")), done.stdout
 

@@ -24,5 +24,5 @@ def keep_output(words: str, recording: Recording) -> None:
 
 for words in "check prefetch.py", "check prefetcher.py":
     case(words, at_once=2)(partial(keep_output, words))
-for words in "diagnose uploading.py", "diagnose uploading.py prefetch":
+for words in "diagnose uploading.py", "diagnose uploading.py prefetch", "waits uploading.py":
     case(words)(partial(keep_output, words))

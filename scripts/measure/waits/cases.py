@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -36,7 +37,11 @@ def find_truth(file: str, name: str, line: int, is_value: bool, recording: Recor
         command = python("edited.py", file, name, str(line))
         run(["inflight", "check", "--out", out, "--", *command], HERE, statuses=None)
         report = json.loads(Path(out, "races.json").read_bytes())
-    found = {"is_value": is_value, "status": report["status"], "races": len(report["races"]) + len(report["possible_races"])}
+    found = {
+        "is_value": is_value,
+        "status": report["status"],
+        "races": len(report["races"]) + len(report["possible_races"]),
+    }
     recording.outputs[f"edited/{name}/{file}:{line}"] = json.dumps(found)
 
 
@@ -47,20 +52,25 @@ def judge(recording: Recording) -> None:
         report = run(["inflight", "waits", "--json", "--", *python(file, name)], HERE).stdout
         recording.outputs[f"judged/{name}"] = json.dumps(json.loads(report), separators=(",", ":"))
 
-    side_by_side(one, programs())
+    # Savings come from times, which other programs would disturb as they start.
+    with ThreadPoolExecutor(5) as pool:
+        list(pool.map(one, programs()))
 
 
 @case("timed")
 def time_edits(recording: Recording) -> None:
     def one(program: Program) -> None:
         file, name, lines = program
-        runs = list(dict.fromkeys(["-", *map(str, lines), ",".join(map(str, lines))]))
+        runs = {"-": "-", **{str(line): str(line) for line in lines}}
+        runs["all"] = ",".join(map(str, lines))
         # Reading an event's time fails once its wait is gone.
-        done = run(python("edited.py", file, name, *runs * REPEATS), HERE, statuses=None)
+        done = run(
+            python("edited.py", file, name, *[*runs.values()] * REPEATS), HERE, statuses=None
+        )
         times = [int(word) for word in done.stdout.split()]
-        for at, edits in enumerate(runs if done.returncode == 0 else []):
+        for at, (key, edits) in enumerate(runs.items() if done.returncode == 0 else []):
             label = "As it stands" if edits == "-" else f"With no wait at line {edits}"
-            recording.samples(f"{name}/{edits}", label, "kernel", times[at :: len(runs)])
+            recording.samples(f"{name}/{key}", label, "kernel", times[at :: len(runs)])
 
     side_by_side(one, (program for program in programs() if program[0] == "loops.py"))
 

@@ -175,7 +175,7 @@ fn a_provoked_run_says_what_became_of_the_bytes_and_prints_its_output_once() {
     let bench = Bench::new("");
     bench.save("input", "typed");
     for (name, status, proof, printed) in [
-        ("reads_too_early", 3, "really were stale, 1 of the 1 times", "typed False\n"),
+        ("reads_too_early", 3, "really were stale, the one time", "typed False\n"),
         ("reads_too_early same", 3, "It looks harmless", "typed True\n"),
         ("echo_and_fail", 7, "No race found", "typed []\n"),
     ] {

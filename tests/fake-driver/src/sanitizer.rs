@@ -110,10 +110,10 @@ extern "C" fn fake_patched_modules() -> usize {
 
 pub fn loaded(context: usize, module: usize) {
     const RESOURCE: u32 = 3;
-    // SAFETY: the data begins as the real data does.
-    cupti::sanitizer().map(|callback| unsafe {
-        callback(0, RESOURCE, 9, [context, module, 0, 0, 0].as_ptr().cast())
-    });
+    if let Some(callback) = cupti::sanitizer() {
+        // SAFETY: the data begins as the real data does.
+        unsafe { callback(0, RESOURCE, 9, [context, module, 0, 0, 0].as_ptr().cast()) }
+    }
 }
 
 /// # Safety

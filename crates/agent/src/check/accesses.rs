@@ -35,6 +35,7 @@ impl Agent {
         self.judge(conflicts, work.is_captured());
         let abandoned =
             self.checker.abandoned().inspect(|abandoned| self.learn(abandoned));
+        self.kernels.is_progress_guessed |= abandoned.is_some();
         let forgotten = self.checker.take_forgotten() + u64::from(abandoned.is_some());
         self.findings.log.tally(Tally::ForgottenAccesses, forgotten);
     }

@@ -215,6 +215,9 @@ pub fn synchronize(stream: usize) -> bool {
 
 pub fn in_context<R>(context: usize, work: impl FnOnce() -> R) -> Option<R> {
     let before = made!(c"cuCtxGetCurrent")?;
+    if before == context {
+        return Some(work());
+    }
     call!(c"cuCtxSetCurrent", context).ok()?;
     let result = work();
     let _ = call!(c"cuCtxSetCurrent", before);

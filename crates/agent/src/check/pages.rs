@@ -152,6 +152,10 @@ impl Pages {
                 && !common(held, &pages).is_empty()
         };
         self.unwatched += u64::from(self.holds.iter().any(is_held));
+        // An offloaded tensor's upload is often queued while its download is still in flight.
+        let is_protected = self.watches.iter().any(|old| {
+            !old.is_suspended && old.mode >= mode && common(&old.pages, &pages) == pages
+        });
         self.watches.push(Watch {
             work: work.clone(),
             region: region.clone(),
@@ -172,7 +176,9 @@ impl Pages {
             [start..pages.start, pages.end..end]
         };
         self.take_snapshots(self.watches.len() - 1, left_out, is_delayed);
-        self.protect(pages);
+        if !is_protected {
+            self.protect(pages);
+        }
     }
 
     /// For bytes that the GPU itself will change.

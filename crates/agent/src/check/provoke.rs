@@ -1,5 +1,5 @@
 //! For `inflight check --provoke`: holds back the first side of each race that an earlier run found,
-//! and looks at what becomes of its bytes meanwhile. It only ever adds work to that side's stream.
+//! and looks at what becomes of its bytes meanwhile. It only ever delays that side.
 
 use super::log::{Counter, Log};
 use super::memory::Buffer;
@@ -32,6 +32,7 @@ const ALLOWANCE: u64 = 10_000_000_000;
 /// So many delays can be queued at once, and each looks at so many buffers.
 const SLOTS: usize = 128;
 const BUFFERS: usize = 4;
+
 const THREADS: usize = 256;
 const SAMPLES: usize = 64 * THREADS;
 
@@ -218,9 +219,16 @@ pub fn load(context: usize) {
             && !agent.checker.is_capturing()
     };
     if is_on() && state::with(is_due) {
-        let both = driver::load(KERNELS, [c"inflight_hold", c"inflight_look"])
-            .zip(driver::allocate_pinned(SLOTS * size_of::<Slot>()));
-        let tools = both.map(|([hold, look], slots)| {
+        let both = driver::load(
+            KERNELS,
+            [c"inflight_hold", c"inflight_look", c"inflight_prime"],
+        )
+        .zip(driver::allocate_pinned(SLOTS * size_of::<Slot>()));
+        let tools = both.map(|([hold, look, prime], slots)| {
+            if let Some(stream) = driver::new_stream() {
+                // SAFETY: given 0, it does nothing.
+                unsafe { driver::launch(prime, 1, stream, [0]) };
+            }
             // SAFETY: any bytes are a slot. They last as long as the context, with which they are dropped.
             let slots =
                 unsafe { std::slice::from_raw_parts(slots as *const Slot, SLOTS) };
@@ -294,7 +302,11 @@ impl Agent {
             .into_iter()
             .for_each(|word| word.store(0, Relaxed));
         let alike = buffers.iter().filter(|buffer| {
-            buffer.bytes.len() == buffer_bytes && offset < buffer_bytes
+            let can_be_read = self.memory.at(buffer.bytes.start).is_some_and(|now| {
+                now.context == stream.context()
+                    && now.buffer.bytes.end >= buffer.bytes.end
+            });
+            can_be_read && buffer.bytes.len() == buffer_bytes && offset < buffer_bytes
         });
         let mut regions = Vec::from_iter(alike.map(|buffer| {
             Region::new(buffer.bytes.start + offset, bytes.min(buffer_bytes - offset))

@@ -68,7 +68,8 @@ def interleaved_views() -> bool:
 
 def raw_kernels() -> bool:
     source = "(float* from, float* to) { to[threadIdx.x] = from[threadIdx.x] + 1; }"
-    kernel, z = cupy.RawKernel(f'extern "C" __global__ void step{source}', "step"), cupy.empty(256, "f4")
+    kernel = cupy.RawKernel(f'extern "C" __global__ void step{source}', "step")
+    z = cupy.empty(256, "f4")
     with first:
         kernel((1,), (256,), (x, y))
     join_if_fixed()

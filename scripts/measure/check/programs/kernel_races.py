@@ -176,7 +176,8 @@ def embedding_row_replaced_under_a_lookup() -> bool:
 
 
 def event_before_the_rest_of_a_graph() -> bool:
-    early, late, graph, half_way = on_gpu(), on_gpu(), torch.cuda.CUDAGraph(), torch.cuda.Event(external=True)
+    early, late = on_gpu(), on_gpu()
+    graph, half_way = torch.cuda.CUDAGraph(), torch.cuda.Event(external=True)
     with torch.cuda.graph(graph):
         early.mul_(2)
         half_way.record()

@@ -1,6 +1,6 @@
 """Three libraries, used as their documentation says. Usage: libraries.py NAME [fixed]
 
-Each prints how many of its results are wrong. With `fixed`, the first two work around the library's race.
+Each prints how many of its results are wrong. With `fixed`, the first two avoid their race.
 """
 
 import sys
@@ -52,15 +52,28 @@ def replies() -> list[bool]:
     import transformers as hf
 
     torch.manual_seed(0)
-    shape = hf.LlamaConfig(vocab_size=512, hidden_size=256, intermediate_size=512, num_hidden_layers=2, num_attention_heads=4)
+    shape = hf.LlamaConfig(
+        vocab_size=512,
+        hidden_size=256,
+        intermediate_size=512,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+    )
     model = hf.LlamaForCausalLM(shape).cuda().eval()
     greedy = hf.GenerationConfig(max_new_tokens=8, do_sample=False, eos_token_id=-1, pad_token_id=0)
     prompts = [torch.randint(3, 512, (10 + 5 * n,)).tolist() for n in range(8)]
-    alone = [model.generate(torch.tensor([one]).cuda(), greedy)[0, len(one) :].tolist() for one in prompts]
+    alone = [
+        model.generate(torch.tensor([one]).cuda(), greedy)[0, len(one) :].tolist()
+        for one in prompts
+    ]
     model.set_attn_implementation("paged|sdpa")
-    batching = hf.ContinuousBatchingConfig(block_size=32, num_blocks=64, max_batch_tokens=128, use_cuda_graph=False)
+    batching = hf.ContinuousBatchingConfig(
+        block_size=32, num_blocks=64, max_batch_tokens=128, use_cuda_graph=False
+    )
     # ANCHOR: replies
-    results = model.generate_batch(prompts, generation_config=greedy, continuous_batching_config=batching)
+    results = model.generate_batch(
+        prompts, generation_config=greedy, continuous_batching_config=batching
+    )
     # ANCHOR_END: replies
     replies = {len(one.prompt_ids): one.generated_tokens for one in results.values()}
     return [replies.get(len(prompt)) == reply for prompt, reply in zip(prompts, alone, strict=True)]

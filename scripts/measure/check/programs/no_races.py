@@ -13,7 +13,10 @@ from torch.cuda import stream
 
 
 def producer_and_consumer_meet_at_a_flag() -> bool:
-    consume = kernel("consume(int* flag, float* x, float* y) { for (int n = 0; n < 4e6 && !atomicOr(flag, 0); n++); *y = *(volatile float*)x; }")
+    consume = kernel(
+        "consume(int* flag, float* x, float* y) {"
+        "for (int n = 0; n < 4e6 && !atomicOr(flag, 0); n++); *y = *(volatile float*)x; }"
+    )
     produce = kernel("produce(int* flag, float* x) { *x = 5; __threadfence(); atomicOr(flag, 1); }")
     flag, x, y, other = on_gpu(1, value=0), on_gpu(1), on_gpu(1), torch.cuda.Stream()
     spare = on_gpu(1, value=0)
@@ -93,7 +96,10 @@ def root_reads_what_it_broadcasts() -> bool:
     def body(rank: int) -> bool:
         weights, gathered = on_gpu(value=rank + 1), on_gpu(2, N)
         for _ in range(8):
-            works = [dist.broadcast(weights, 0, async_op=True), dist.all_gather_into_tensor(gathered, gathered[rank], async_op=True)]
+            works = [
+                dist.broadcast(weights, 0, async_op=True),
+                dist.all_gather_into_tensor(gathered, gathered[rank], async_op=True),
+            ]
             seen = gathered[rank] * (1 if rank else weights)
             for work in works:
                 work.wait()

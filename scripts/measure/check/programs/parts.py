@@ -1,4 +1,4 @@
-"""What the programs with a race share. Each is run as `FILE NAME [fixed]`, and prints whether its values were right.
+"""What the racy programs share. Run as `FILE NAME [fixed]`, each prints `right` or `wrong`.
 
 None is rigged to go wrong, so most are right by luck.
 """
@@ -16,7 +16,14 @@ from torch import Tensor
 FIXED = "fixed" in sys.argv[2:]
 N = 1 << 20
 # Two ranks can share one GPU if they pass for two hosts.
-NCCL = {"SOCKET_IFNAME": "lo", "NET": "Socket", "NET_PLUGIN": "none", "MNNVL_ENABLE": "0", "NVLS_ENABLE": "0", "RAS_ENABLE": "0"}
+NCCL = {
+    "SOCKET_IFNAME": "lo",
+    "NET": "Socket",
+    "NET_PLUGIN": "none",
+    "MNNVL_ENABLE": "0",
+    "NVLS_ENABLE": "0",
+    "RAS_ENABLE": "0",
+}
 NCCL |= {f"{way}_DISABLE": "1" for way in ("IB", "P2P", "SHM")}
 
 
@@ -42,7 +49,7 @@ def in_place(host: Tensor) -> Tensor:
 
 
 def kernel(source: str) -> Callable[..., None]:
-    """From `NAME(PARAMETERS) { BODY }`, in which `i` is the thread. It runs on PyTorch's current stream."""
+    """From `NAME(PARAMETERS) { BODY }`, in which `i` is the thread. It uses the current stream."""
     import cupy
 
     body = source.replace("{", "{ size_t i = blockIdx.x * 256 + threadIdx.x;", 1)
@@ -60,15 +67,27 @@ def kernel(source: str) -> Callable[..., None]:
 def on_two_ranks(body: Callable[[int], bool]) -> bool:
     if "RANK" in os.environ:
         rank, store = int(os.environ["RANK"]), torch.distributed.FileStore(os.environ["STORE"], 2)
-        torch.distributed.init_process_group("nccl", store=store, rank=rank, world_size=2, device_id=torch.device("cuda", 0))
+        torch.distributed.init_process_group(
+            "nccl", store=store, rank=rank, world_size=2, device_id=torch.device("cuda", 0)
+        )
         is_right = body(rank)
         torch.cuda.synchronize()
         torch.distributed.barrier()
         torch.distributed.destroy_process_group()
         sys.exit(0 if is_right else 9)
     with tempfile.TemporaryDirectory() as folder:
-        shared = os.environ | {f"NCCL_{name}": value for name, value in NCCL.items()} | {"STORE": f"{folder}/store"}
-        ranks = [subprocess.Popen([sys.executable, *sys.argv], env=shared | {"RANK": rank, "NCCL_HOSTID": f"host-{rank}"}) for rank in "01"]
+        shared = (
+            os.environ
+            | {f"NCCL_{name}": value for name, value in NCCL.items()}
+            | {"STORE": f"{folder}/store"}
+        )
+        ranks = [
+            subprocess.Popen(
+                [sys.executable, *sys.argv],
+                env=shared | {"RANK": rank, "NCCL_HOSTID": f"host-{rank}"},
+            )
+            for rank in "01"
+        ]
         statuses = {rank.wait() for rank in ranks}
     if not statuses <= {0, 9}:
         sys.exit(f"the ranks ended with {statuses}")

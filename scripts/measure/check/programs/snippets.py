@@ -8,18 +8,29 @@ import runpy
 import sys
 import tempfile
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from measure.check.programs.workloads import one_rank
 from measure.harness.commands import ROOT
 
 SNIPPETS = runpy.run_path(str(ROOT / "crates/diagnose/snippets/pytorch.py"))
 hosts = [torch.full((128, 4000), float(number)) for number in range(8)]
 batches = [host.cuda() for host in hosts]
 seen: list[Tensor] = []
+
+
+@contextmanager
+def one_rank() -> Iterator[None]:
+    with tempfile.TemporaryDirectory() as folder:
+        store = torch.distributed.FileStore(f"{folder}/store", 1)
+        torch.cuda.set_device(0)
+        torch.distributed.init_process_group("nccl", store=store, rank=0, world_size=1)
+        yield
+        torch.distributed.destroy_process_group()
 
 
 def stall() -> None:

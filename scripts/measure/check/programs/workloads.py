@@ -1,6 +1,6 @@
 """Programs that should have no race. Usage: workloads.py NAME
 
-`training`, `decoding` and `compiled_streams` end by printing the nanoseconds that each of their timed rounds took.
+`training`, `decoding` and `compiled_streams` end by printing each timed round's nanoseconds.
 """
 
 import fcntl
@@ -99,7 +99,10 @@ def compiled_streams() -> None:
         return nn.Sequential(nn.LayerNorm(1024), nn.Linear(1024, 1024), nn.GELU())
 
     model = nn.Sequential(*(torch.compile(block()) for _ in range(8))).cuda()
-    data = [(torch.randn(2048, 1024).pin_memory(), torch.randint(1024, (2048,)).pin_memory()) for _ in range(10)]
+    data = [
+        (torch.randn(2048, 1024).pin_memory(), torch.randint(1024, (2048,)).pin_memory())
+        for _ in range(10)
+    ]
     with torch.autograd.graph.saved_tensors_hooks(pack, unpack):
         timed(lambda: train(model, prefetched(data)))
 

@@ -54,7 +54,13 @@ def trainer() -> None:
 
     rows = [{"input_ids": row, "labels": row} for row in torch.randint(512, (120, 64))]
     with tempfile.TemporaryDirectory() as folder:
-        settings = TrainingArguments(folder, per_device_train_batch_size=4, num_train_epochs=1, save_strategy="no", disable_tqdm=True)
+        settings = TrainingArguments(
+            folder,
+            per_device_train_batch_size=4,
+            num_train_epochs=1,
+            save_strategy="no",
+            disable_tqdm=True,
+        )
         job = Trainer(llama(), settings, train_dataset=rows, callbacks=[Watch()])
         with turn():
             job.train()
@@ -73,7 +79,12 @@ def generate() -> None:
 
     with turn():
         prompt = torch.ones(1, 8, dtype=torch.long, device="cuda")
-        network.generate(prompt, min_new_tokens=30, max_new_tokens=30, logits_processor=LogitsProcessorList([ban]))
+        network.generate(
+            prompt,
+            min_new_tokens=30,
+            max_new_tokens=30,
+            logits_processor=LogitsProcessorList([ban]),
+        )
 
 
 if __name__ == "__main__":

@@ -41,14 +41,12 @@ def only_the_log_guards() -> None:
 def blocking_uploads() -> None:
     shards, labels = [batch(value) for value in range(4)], torch.arange(64)
 
-    # ANCHOR: blocking_uploads
     def step(number: int) -> None:
         work(1.5)
-        x = shards[number % 4].to("cuda")  # or: x = shards[number % 4].to("cuda", non_blocking=True)
+        x = shards[number % 4].cuda()  # or: x = shards[number % 4].cuda(non_blocking=True)
         y = (labels + number).cuda()  # or: y = (labels + number).cuda(non_blocking=True)
         kept.append(torch.nn.functional.cross_entropy(model(x), y))
 
-    # ANCHOR_END: blocking_uploads
     loop(step)
 
 
@@ -183,11 +181,13 @@ def hidden_reads() -> None:
 def constants_made_in_the_step() -> None:
     x = batch().cuda()
 
+    # ANCHOR: constants
     def step(n: int) -> None:
         y = model(x)
         y *= torch.tensor(n, device="cuda")  # or: y *= torch.tensor(n).cuda(non_blocking=True)
         work(1.5)
 
+    # ANCHOR_END: constants
     loop(step)
 
 
@@ -227,6 +227,35 @@ def timed_by_events() -> None:
         end.record()
         end.synchronize()  # or: pass
         kept.append(start.elapsed_time(end))
+
+    loop(step)
+
+
+def cache_emptied_in_each_step() -> None:
+    x, history = batch().cuda(), torch.zeros(2, 64, 2048).pin_memory()
+
+    def step(n: int) -> None:
+        y = model(x)
+        history[n % 2].copy_(y)  # or: history[n % 2].copy_(y, non_blocking=True)
+        del y
+        torch.cuda.empty_cache()  # or: pass
+        work(1.0)
+
+    loop(step)
+
+
+def evaluation_beside_training() -> None:
+    x, shared, score = batch().cuda(), batch()[:64].cuda(), torch.zeros(1).pin_memory()
+
+    def step(_: int) -> None:
+        shared.copy_(model(x))
+        torch.cuda.synchronize()  # or: pass
+        with torch.cuda.stream(side):
+            score.copy_(shared.sum(), non_blocking=True)
+        side.synchronize()  # or: pass
+        kept.append(score.clone())
+        work(0.5)
+        main.synchronize()  # or: pass
 
     loop(step)
 

@@ -1,10 +1,17 @@
 //! Scores `inflight check` and its peers from their reports and logs.
 
 use super::results::{count, figure, outputs, reports, score};
+use inflight_check::Report;
 use inflight_report::recording::{FigureKind, Recording};
 
 /// Whether a log reports a race.
 type FoundOne = fn(&str) -> bool;
+
+fn has_ended_well(raw: &Recording, name: &str, report: &Report) -> bool {
+    report.status == Some(0)
+        && report.failures.is_empty()
+        && !raw.outputs.contains_key(&format!("spoiled/clean/{name}"))
+}
 
 pub fn derive(raw: &Recording, shown: &mut Recording) -> Result<(), String> {
     let found =
@@ -28,7 +35,11 @@ pub fn derive(raw: &Recording, shown: &mut Recording) -> Result<(), String> {
             "Found by inflight check",
             found.iter().filter(|one| one.1).count(),
         ),
-        count("races/in_pytorch", "Of the programs, in PyTorch", in_pytorch),
+        count(
+            "races/in_pytorch",
+            "Of the programs, on PyTorch's own operators",
+            in_pytorch,
+        ),
     ]);
     let peers: [(_, _, FoundOne); 2] = [
         ("torch_sanitizer", "Found by TORCH_CUDA_SANITIZER", |log| {
@@ -48,11 +59,10 @@ pub fn derive(raw: &Recording, shown: &mut Recording) -> Result<(), String> {
         ));
     }
 
-    let alarms = Vec::from_iter(
-        reports(raw, "clean")?
-            .into_iter()
-            .map(|(name, report)| (name, report.all().count())),
-    );
+    let alarms =
+        Vec::from_iter(reports(raw, "clean")?.into_iter().map(|(name, report)| {
+            (name, report.all().count(), has_ended_well(raw, name, &report))
+        }));
     shown.values.extend([
         count("races/clean_programs", "Programs with none", alarms.len()),
         count(
@@ -61,14 +71,17 @@ pub fn derive(raw: &Recording, shown: &mut Recording) -> Result<(), String> {
             alarms.iter().map(|one| one.1).sum(),
         ),
     ]);
-    let cleared = Vec::from_iter(
-        alarms.into_iter().map(|(name, races)| (name.to_owned(), races == 0)),
-    );
+    let cleared =
+        Vec::from_iter(alarms.into_iter().map(|(name, races, has_ended)| {
+            (name.to_owned(), races == 0 && has_ended)
+        }));
     shown.claims.extend([
-        score("finds_races", &found, 9),
-        score("no_false_alarms", &cleared, 10),
+        score("finds_races", &found, 95),
+        score("no_false_alarms", &cleared, 100),
     ]);
     shown.figures.insert(0, figure("races", "Races found", FigureKind::Values));
+
+    derive_remedies(raw, shown, &found);
 
     for (name, report) in reports(raw, "shown")? {
         let printed =
@@ -81,4 +94,35 @@ pub fn derive(raw: &Recording, shown: &mut Recording) -> Result<(), String> {
         );
     }
     Ok(())
+}
+
+/// Whether `--provoke` made each racy program go wrong every time, and whether its edits mended it.
+fn derive_remedies(raw: &Recording, shown: &mut Recording, found: &[(String, bool)]) {
+    let outcome = |group: &str, is_good: fn(&str) -> bool| {
+        Vec::from_iter(found.iter().map(|(name, _)| {
+            (
+                name.clone(),
+                raw.outputs
+                    .get(&format!("{group}/{name}"))
+                    .is_some_and(|text| is_good(text)),
+            )
+        }))
+    };
+    let provoked = outcome("provoked", |printed| {
+        printed.lines().any(|line| line == "wrong")
+            && printed.lines().all(|line| line != "right")
+    });
+    let mut mended = outcome("edited", |ending| ending == "0 right");
+    mended.retain(|(name, _)| !name.starts_with("rust/"));
+    let met = |all: &[(String, bool)]| all.iter().filter(|one| one.1).count();
+    shown.values.extend([
+        count("remedies/provoked", "Wrong in every provoked run", met(&provoked)),
+        count("remedies/in_python", "Programs in Python", mended.len()),
+        count("remedies/mended", "Of those, mended by the edit", met(&mended)),
+    ]);
+    shown.claims.extend([
+        score("provokes_races", &provoked, 90),
+        score("edits_mend", &mended, 80),
+    ]);
+    shown.figures.insert(1, figure("remedies", "Proofs and edits", FigureKind::Values));
 }

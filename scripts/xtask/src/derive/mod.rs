@@ -6,6 +6,7 @@ mod programs;
 mod recorder;
 mod results;
 mod traces;
+mod waits;
 
 use crate::files::read_text;
 use crate::stored::{self, RECORDER, TRACES};
@@ -26,6 +27,7 @@ pub fn shown(
     let mut shown = raw.clone();
     match &*raw.example {
         "check" if is_raw => check::derive(&raw, &mut shown)?,
+        "waits" => waits::derive(&raw, &mut shown)?,
         "programs" if is_raw => programs::derive(&raw, &mut shown)?,
         RECORDER if is_raw => shown = remembered(root, folder, &raw, recorder::derive)?,
         TRACES => shown = remembered(root, folder, &raw, traces::derive)?,

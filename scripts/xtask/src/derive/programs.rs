@@ -17,8 +17,8 @@ pub fn derive(raw: &Recording, shown: &mut Recording) -> Result<(), String> {
         (name.to_owned(), report.followed_all() && report.all().count() == 0)
     });
     shown.claims.extend([
-        score("same_losses", &Vec::from_iter(agreed), 10),
-        score("no_races", &Vec::from_iter(passed), 10),
+        score("same_losses", &Vec::from_iter(agreed), 100),
+        score("no_races", &Vec::from_iter(passed), 100),
     ]);
 
     // Each way is shown with the number of threads that gave it the most replies.

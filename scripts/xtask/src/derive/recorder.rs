@@ -30,7 +30,7 @@ pub fn derive(
                 && (causes == "none" || line.is_some_and(is_marked));
             outcomes.push((format!("{name} ({})", found.cause), is_right));
         }
-        shown.claims.push(score(&format!("right_in_{group}"), &outcomes, 10));
+        shown.claims.push(score(&format!("right_in_{group}"), &outcomes, 100));
     }
     Ok(())
 }

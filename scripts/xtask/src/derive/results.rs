@@ -44,8 +44,8 @@ pub fn count(name: impl Into<String>, label: &str, value: usize) -> Value {
     }
 }
 
-/// That at least so many tenths of the cases came out right.
-pub fn score(id: &str, outcomes: &[(String, bool)], tenths: usize) -> Claim {
+/// That at least so many in a hundred of the cases came out right.
+pub fn score(id: &str, outcomes: &[(String, bool)], percent: usize) -> Claim {
     let wrong = Vec::from_iter(
         outcomes.iter().filter(|(_, is_right)| !is_right).map(|(name, _)| &**name),
     );
@@ -58,7 +58,7 @@ pub fn score(id: &str, outcomes: &[(String, bool)], tenths: usize) -> Claim {
     Claim::observed(
         id,
         Finding::exact(
-            all > 0 && 10 * right >= tenths * all,
+            all > 0 && 100 * right >= percent * all,
             format!("{right} of {all}{named}"),
         ),
     )

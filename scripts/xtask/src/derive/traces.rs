@@ -168,10 +168,10 @@ fn judge<'a>(
     let title =
         format!("A step after its fix, for {}", Vec::from_iter(models).join(", "));
     shown.figures.push(figure("accuracy", &title, Predictions));
-    for (id, outcomes, tenths) in [
-        ("right_cause", named, 9),
-        ("healthy_cleared", cleared, 10),
-        ("close_prediction", close, 8),
+    for (id, outcomes, percent) in [
+        ("right_cause", named, 90),
+        ("healthy_cleared", cleared, 100),
+        ("close_prediction", close, 80),
     ] {
         shown.values.push(count(
             id,
@@ -183,6 +183,6 @@ fn judge<'a>(
             "Loops that were tried",
             outcomes.len(),
         ));
-        shown.claims.push(score(id, &outcomes, tenths));
+        shown.claims.push(score(id, &outcomes, percent));
     }
 }

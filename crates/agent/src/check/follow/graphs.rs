@@ -274,12 +274,14 @@ impl Replay {
                 .iter()
                 .flat_map(|graph| &graph.stages)
                 .flat_map(|stage| &stage.accesses);
+            // Any other may be the graph's own, which exists only while it runs.
+            let buffers = accesses.filter_map(|one| one.origin.buffer.clone());
             provoke::before(
                 &stack,
                 true,
                 None,
                 (stream, handle),
-                &Vec::from_iter(accesses.filter_map(|one| one.origin.buffer.clone())),
+                &Vec::from_iter(buffers.filter(|one| one.is_block || one.is_pinned)),
             )
         });
         Self {

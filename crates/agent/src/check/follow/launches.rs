@@ -212,6 +212,7 @@ impl Prepared {
         begun.inspect(|&event| agent.checker.record(event, stream, false));
         let work = agent.checker.enqueue(stream);
         signalled.inspect(|&event| agent.checker.record(event, stream, false));
+        agent.kernels.is_progress_guessed |= signalled.is_some();
         agent.tally(Tally::Kernels);
         agent.findings.log.tally(Tally::CapturedKernels, work.is_captured().into());
         agent.findings.log.tally(

@@ -130,6 +130,7 @@ pub fn after(invocation: &Invocation, call: Order) {
         }
         if matches!(call, WriteValue { .. } | WaitForValue { .. }) {
             agent.findings.unmodelled(invocation.name);
+            agent.kernels.is_progress_guessed = true;
         }
     });
 }

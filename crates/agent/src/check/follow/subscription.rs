@@ -163,7 +163,15 @@ unsafe extern "C" fn from_sanitizer(
     id: u32,
     data: *const c_void,
 ) {
-    let Some(_inside) = state::enter().filter(|_| !forks::is_child()) else { return };
+    // A patched kernel needs its record cleared even after the check has stopped.
+    let is_launch = matches!(
+        domain,
+        cuda::SANITIZER_CB_DOMAIN_LAUNCH | cuda::SANITIZER_CB_DOMAIN_GRAPHS
+    );
+    let inside = state::enter();
+    if forks::is_child() || inside.is_none() && !is_launch {
+        return;
+    }
     // SAFETY: the caller's promise. A function's name is a constant of the library's, which is never unloaded.
     os::keeping_errno(|| unsafe {
         match (domain, id) {

@@ -41,8 +41,8 @@ fn argument(
     (offset, size): (usize, usize),
 ) -> Option<&[u8]> {
     let (start, size) = match *values {
-        // SAFETY: the launch has a pointer for each of the kernel's parameters.
         Values::Each(pointers) => {
+            // SAFETY: the launch has a pointer for each of the kernel's parameters.
             (unsafe { *pointers.add(index) }.cast_const().cast(), size)
         }
         Values::Packed(buffer, all) => {
@@ -63,7 +63,7 @@ pub fn read(
 ) -> Option<Arguments> {
     let mut signature =
         launch.shape.into_iter().fold(1, |hash, size| mix(hash, size as usize));
-    let mut operands = Vec::new();
+    let mut operands = Vec::with_capacity(8);
     for (index, &(offset, size)) in kernel.parameters.as_ref()?.iter().enumerate() {
         let (words, rest) =
             argument(&launch.values, index, (offset, size))?.as_chunks();

@@ -40,6 +40,8 @@ pub struct Kernels {
     /// Of all kernels.
     pub launches: u64,
     pub last_load: u64,
+    /// Whether the checker may take work for ended that is not, or miss a stream that is waiting.
+    pub is_progress_guessed: bool,
     /// Modules that were loaded outside any operator, each with its context, and those since unloaded.
     pub fresh: Vec<[usize; 2]>,
     pub unloaded: Vec<usize>,

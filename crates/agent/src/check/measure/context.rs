@@ -174,7 +174,9 @@ impl Context {
         } else {
             Duration::ZERO
         };
-        if !self.progress().is_idle(patience, urgent) {
+        if !super::are_others_between_launches(patience)
+            || !self.progress().is_idle(patience, urgent)
+        {
             if !patience.is_zero() && start.elapsed() >= patience {
                 (self.next_wait, self.patience) = (
                     Instant::now() + RESPITE * patience,
@@ -214,7 +216,7 @@ impl Context {
             return;
         };
         progress.poll();
-        state::with(|agent| progress.ended.join(&agent.ended));
+        state::with(|agent| progress.learn_from(agent));
         if is_idle || self.fetching.is_empty() {
             for (record, measured) in self
                 .running
@@ -230,12 +232,14 @@ impl Context {
         if self.fetching.is_empty() || pool.has_fetched(is_idle) != Some(true) {
             return;
         }
+        let start = Instant::now();
         for (record, measured) in self.fetching.drain(..) {
             // SAFETY: all fetches have ended.
             let reading = unsafe { pool.read(&record) };
             pool.give_back(record);
             state::with(|agent| results::take(agent, measured, Some(reading)));
         }
+        self.budget.spend(start.elapsed().as_nanos() as i64);
         state::with(|agent| {
             agent.settle(self.running.is_empty() && self.launching.is_empty())
         });

@@ -1,6 +1,7 @@
 //! Finds out how far the GPU has got, beyond what the program has waited for. None of that orders anything.
 
-use crate::check::{driver, state};
+use crate::check::driver;
+use crate::check::state::{self, Agent};
 use crate::shared::inside;
 use inflight_races::{Clock, Stream};
 use std::time::{Duration, Instant};
@@ -34,6 +35,12 @@ impl Progress {
         }
     }
 
+    pub fn learn_from(&mut self, agent: &Agent) {
+        if !agent.kernels.is_progress_guessed {
+            self.ended.join(&agent.ended);
+        }
+    }
+
     pub fn is_following(&self) -> bool {
         self.awaited.is_some()
     }
@@ -59,7 +66,7 @@ impl Progress {
     pub fn is_idle(&mut self, patience: Duration, own: Option<Stream>) -> bool {
         let (busy, end, may_block) = state::with(|agent| {
             let (context, checker) = (self.context, &agent.checker);
-            self.ended.join(&agent.ended);
+            self.learn_from(agent);
             agent.kernels.may_wait.retain(|_, moment| !self.ended.is_past(*moment));
             let mut waiting = agent
                 .kernels
@@ -67,7 +74,11 @@ impl Progress {
                 .keys()
                 .filter(|stream| stream.context() == context);
             (
-                checker.busy_streams(context, &self.ended),
+                if agent.kernels.is_progress_guessed {
+                    vec![None]
+                } else {
+                    checker.busy_streams(context, &self.ended)
+                },
                 checker.end_of_context(context),
                 waiting.all(|&stream| Some(stream) == own),
             )

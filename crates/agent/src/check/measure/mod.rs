@@ -19,12 +19,12 @@ use context::Context;
 use inflight_races::{Clock, Stream};
 use policy::Need;
 use results::Measured;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// How long the end of a program may wait for a kernel that a verdict needs, and for any other.
 const PATIENCE_AT_THE_END: [Duration; 2] =
@@ -35,6 +35,9 @@ static CONTEXTS: Mutex<BTreeMap<usize, Context>> = Mutex::new(BTreeMap::new());
 static IS_ACTIVE: AtomicBool = AtomicBool::new(false);
 /// Calls in progress that end a stream, a module or a context, begin a capture, or build a graph.
 static PAUSES: AtomicUsize = AtomicUsize::new(0);
+
+/// Launches that have been prepared, and that the checker has not yet been told of.
+static LAUNCHING: AtomicUsize = AtomicUsize::new(0);
 
 /// One kernel of a launch or of a graph.
 pub struct Request<'a> {
@@ -56,6 +59,7 @@ pub struct Ticket {
 type Handover = (BTreeMap<usize, VecDeque<usize>>, BTreeSet<usize>);
 
 thread_local! {
+static IS_LAUNCHING: Cell<bool> = const { Cell::new(false) };
     // With no destructor, since CUDA is still called while a thread ends.
     static HANDOVER: ManuallyDrop<RefCell<Handover>> = const { ManuallyDrop::new(RefCell::new((BTreeMap::new(), BTreeSet::new()))) };
 }
@@ -101,23 +105,46 @@ impl Drop for Pause {
     }
 }
 
+fn set_launching(is_launching: bool) {
+    match (IS_LAUNCHING.replace(is_launching), is_launching) {
+        (false, true) => _ = LAUNCHING.fetch_add(1, SeqCst),
+        (true, false) => _ = LAUNCHING.fetch_sub(1, SeqCst),
+        _ => {}
+    }
+}
+
+/// Under the contexts' lock, which then holds new launches back. A kernel that slipped in before a
+/// patch could wait for one of those.
+fn are_others_between_launches(patience: Duration) -> bool {
+    IS_ACTIVE.store(true, SeqCst);
+    let deadline = Instant::now() + patience;
+    let are_done = || LAUNCHING.load(SeqCst) == usize::from(IS_LAUNCHING.get());
+    while !are_done() && Instant::now() < deadline {
+        std::thread::yield_now();
+    }
+    are_done()
+}
+
 /// For a launch that is about to be made on this stream, with this handle. There is a place for each request, or for none.
 pub fn prepare(
     requests: &[Request],
     stream: Stream,
     handle: usize,
 ) -> Vec<Option<Ticket>> {
+    set_launching(true);
     let has_work =
         IS_ACTIVE.load(SeqCst) || requests.iter().any(|one| one.need != Need::No);
     let Some(sanitizer) = sanitizer::get().filter(|_| has_work) else {
         return Vec::new();
     };
+    set_launching(false);
     let tickets = with_contexts(|all, may_call| {
-        own(all, stream.context(), sanitizer).prepare(
-            requests,
-            (stream, handle),
-            may_call,
-        )
+        let own = own(all, stream.context(), sanitizer);
+        let tickets = driver::in_context(stream.context(), || {
+            own.prepare(requests, (stream, handle), may_call)
+        });
+        set_launching(true);
+        tickets.unwrap_or_default()
     });
     if tickets.iter().any(Option::is_some) {
         HANDOVER.with(|handover| {
@@ -196,6 +223,7 @@ pub fn launched(
     context: usize,
     all: impl IntoIterator<Item = (Ticket, Option<Measured>)>,
 ) {
+    set_launching(false);
     let mut all = all.into_iter().peekable();
     if all.peek().is_some() {
         with_contexts(|contexts, _| {

@@ -23,7 +23,7 @@ type Function =
 ///
 /// # Safety
 /// They must be the arguments of the program's call, and `uses` must describe that function.
-#[inline]
+#[inline(always)]
 pub unsafe fn call(
     next: &Next,
     passed: &Arguments,
@@ -33,9 +33,15 @@ pub unsafe fn call(
     let [a, b, c, d, e, f, g] = *passed;
     // SAFETY: the caller's promise. A function does not look at arguments that it does not take.
     unsafe {
-        let holder = (memory::has_ever_pinned() || matches!(uses, [Use::HidesIo]))
-            .then(|| open(uses, given))
-            .flatten();
+        let may_matter = match *uses {
+            [Use::HidesIo] => true,
+            // Locks are by far the most frequent.
+            [Use::Keeps(Buffer::Fixed(at, bytes))] => {
+                memory::may_be_pinned(&(given[at]..given[at].saturating_add(bytes)))
+            }
+            _ => memory::has_ever_pinned(),
+        };
+        let holder = may_matter.then(|| open(uses, given)).flatten();
         let message =
             messages::is_followed().then(|| messages::of(next.name(), a)).flatten();
         if message == Some(Message::Sends) {

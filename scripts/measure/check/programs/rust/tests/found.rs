@@ -1,7 +1,7 @@
 //! On the fake driver, each program's race is found at its line, and its fixed twin has none.
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
-use inflight_check::{Session, Suppressions};
+use inflight_check::{Options, Session};
 use serde_json::Value;
 use std::process::Command;
 
@@ -9,9 +9,10 @@ fn races(words: &[&str]) -> Vec<Value> {
     let mut command = Command::new(env!("CARGO_BIN_EXE_race-programs"));
     let driver = test_support::fake_driver::folder(env!("CARGO_TARGET_TMPDIR"));
     command.args(words).env("LD_LIBRARY_PATH", driver);
-    let session = Session::new(Suppressions::default()).unwrap();
+    let options = Options::default();
+    let session = Session::new(&options).unwrap();
     let report =
-        serde_json::to_value(session.run(&mut command, None, |_| {}).unwrap()).unwrap();
+        serde_json::to_value(session.run(&mut command, |_| {}).unwrap()).unwrap();
     assert!(report["status"] == 0 && report["failures"][0].is_null(), "{report}");
     report["races"].as_array().unwrap().clone()
 }
