@@ -43,6 +43,13 @@ def value_and_needless_copies(_):
     down(ctypes.byref(number), y, on, 4)  # value
 
 
+def value_or_wait(step):
+    staging[0] = step
+    up(x, staging, on)
+    sync(on)  # needless
+    down(ctypes.byref(number), y, on, 4)  # value
+
+
 def between_streams(_):
     join(side, on)
     call("cuMemsetD8Async", x, 0, BYTES, side)

@@ -178,6 +178,9 @@ class Fix:
         )
 
     def wait_for_device(self) -> list[Json]:
+        blocks = (one for one in self.at.around() if isinstance(one, ast.With))
+        if any(called(item.context_expr) == "graph" for one in blocks for item in one.items):
+            return []  # It would end the capture with an error.
         wait = "synchronize()" if self.is_torch else "Device().synchronize()"
         return [self.at.insertion(f"{self.package(self.at)}.cuda.{wait}")]
 

@@ -126,3 +126,67 @@ pub fn suggest(races: &mut [Race], places: &mut Places) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PROGRAM: &str = "import torch
+side = torch.cuda.Stream()
+with torch.cuda.stream(side):
+    batch = host.cuda(non_blocking=True)
+total = batch.sum()
+with torch.cuda.graph(graph):
+    first()
+    second()
+";
+
+    /// The lines added for a race between these lines. A side's stream is `side`, or a library's.
+    fn edits(
+        lines: [u32; 2],
+        on_side: [bool; 2],
+        is_reuse: bool,
+    ) -> Vec<(u32, String)> {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("train.py").display().to_string();
+        std::fs::write(&file, PROGRAM).unwrap();
+        let made = |line, is_library| json!({ "file": file, "line": line, "earlier": 0, "is_library": is_library });
+        let side = |at: usize| {
+            json!({
+                "frames": [[file, lines[at], "<module>"]],
+                "is_cpu": false,
+                "is_collective": false,
+                "stream": match (on_side[at], lines[at] > 5) {
+                    (true, _) => made(2, false),
+                    (_, true) => made(1, true),
+                    _ => Value::Null,
+                },
+                "buffer": made(4, false),
+            })
+        };
+        let question = json!({
+            "first": side(0), "second": side(1), "is_torch": true, "is_reuse": is_reuse,
+            "needs_whole_stream": true, "can_edit": true,
+        });
+        let script = ("python3", include_str!("edits.py"));
+        let answers: Vec<Value> =
+            ask_python(script, &[question], [&*file], &mut Places::default()).unwrap();
+        let edits: Vec<Edit> =
+            serde_json::from_value(answers[0]["edits"].clone()).unwrap();
+        Vec::from_iter(edits.into_iter().map(|edit| (edit.line as u32, edit.text)))
+    }
+
+    #[test]
+    fn an_edit_uses_the_programs_names_and_never_waits_within_a_capture() {
+        let current = "torch.cuda.default_stream()";
+        assert_eq!(
+            edits([4, 5], [true, false], false),
+            [(5, format!("{current}.wait_stream(side)"))]
+        );
+        assert_eq!(
+            edits([5, 4], [false, true], true),
+            [(5, format!("batch.record_stream({current})"))]
+        );
+        assert_eq!(edits([7, 8], [false, false], false), []);
+    }
+}

@@ -4,6 +4,7 @@ use crate::copies::{Kind, NeedlessCopy};
 use crate::edits;
 use crate::lines::Line;
 use crate::orders::Orders;
+use crate::text::located;
 use crate::verdicts::Verdict;
 use inflight_attach::{Place, Places};
 use inflight_check::{Edit, Race, Suppressions, explained};
@@ -29,7 +30,7 @@ pub struct Wait {
     /// What takes the wait out, as a statement or in words.
     pub edit: Option<String>,
     pub replacement: Option<Edit>,
-    /// Why it is undecided.
+    /// Why it is undecided, or which other wait must stay if this read of a value goes.
     pub why: Option<String>,
     pub reads_value: bool,
     /// Whether it guards something though it is there for another purpose.
@@ -159,7 +160,10 @@ impl Report {
                 )
                 .map(String::from),
                 replacement: None,
-                why: judged.why,
+                why: judged.why.or_else(|| {
+let other = orders.relieved_by(line, &together).filter(|_| judged.verdict == Verdict::Value)?;
+Some(format!("Keep either this or the wait at {}. With both gone, there is a race.", located(&other.own, other.inside.as_ref())))
+}),
                 reads_value: judged.reads_value,
                 is_accidental: judged.verdict == Verdict::Guards
                     && (judged.reads_value || side.action == Action::Free),

@@ -84,6 +84,18 @@ impl Orders {
         Judged { verdict, guards, reads_value, why }
     }
 
+    /// A wait that can go, which this read of a value would then be standing in for.
+    pub(crate) fn relieved_by<'a>(
+        &self,
+        read: &Line,
+        gone: &[&'a Line],
+    ) -> Option<&'a Line> {
+        let pair = self
+            .without(&[gone, &[read]].concat())
+            .find(|pair| !pair.is_own_value())?;
+        gone.iter().copied().find(|line| pair.ordered_by.contains(line))
+    }
+
     /// As many of these needless ones as can go together, with the earlier ones preferred.
     pub(crate) fn together<'a>(
         &self,

@@ -95,9 +95,9 @@ def check_example(name: str, recording: Recording) -> None:
     recording.outputs[f"clean/examples/{name}"] = check(command, scratch())[0]
 
 
-def show(name: str, command: Command, options: Command, recording: Recording) -> None:
-    report, printed = check(command, HERE, *options)
-    recording.outputs |= {f"shown/{name}": report, f"printed/{name}": printed}
+def show_prefetch(recording: Recording) -> None:
+    report, printed = check(python("prefetch.py"), HERE, "--provoke")
+    recording.outputs |= {"shown/prefetch_provoked": report, "printed/prefetch_provoked": printed}
 
 
 def count_wrong(name: str, how: str, recording: Recording) -> None:
@@ -140,22 +140,19 @@ def time_workload(name: str, recording: Recording) -> None:
             recording.samples(f"{name}/{arm}", label, "kernel", samples)
 
 
-for name in "checkpoints", "graph_batches", "replies":
-    for how in ["provoked", "alone", *["fixed"] * (name != "replies")]:
-        untimed(f"libraries/{name}/{how}")(partial(count_wrong, name, how))
-for name, (command, options) in {
-    "prefetch": (python("prefetch.py"), []),
-    "prefetch_provoked": (python("prefetch.py"), ["--provoke"]),
-}.items():
-    untimed(f"shown/{name}")(partial(show, name, command, options))
-for name in "prefetch", "wire_speed":
-    untimed(f"clean/examples/{name}")(partial(check_example, name))
-for name, command in clean_programs():
-    untimed(f"clean/{name}")(partial(keep_report, f"clean/{name}", command))
-for name, command, marked in racy_programs():
+# Those that compile take minutes, so they start first.
+for name, command, marked in sorted(racy_programs(), key=lambda one: "compiled" not in one[0]):
     untimed(f"racy/{name}")(partial(check_racy, name, command, marked))
     for tool, start in SANITIZERS.items():
         if shutil.which(start[0]) and name.startswith("pytorch/"):
             untimed(f"{tool}/{name}")(partial(sanitize, tool, name, command))
+for name in "checkpoints", "graph_batches", "replies":
+    for how in ["provoked", "alone", *["fixed"] * (name != "replies")]:
+        untimed(f"libraries/{name}/{how}")(partial(count_wrong, name, how))
+untimed("shown/prefetch_provoked")(show_prefetch)
+for name in "prefetch", "wire_speed":
+    untimed(f"clean/examples/{name}")(partial(check_example, name))
+for name, command in clean_programs():
+    untimed(f"clean/{name}")(partial(keep_report, f"clean/{name}", command))
 for name in TIMED:
     case(name)(partial(time_workload, name))

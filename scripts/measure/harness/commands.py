@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 ROOT = Path(__file__).resolve().parents[3]
-PATIENCE_S = 200
+PATIENCE_S = 400
 Command = list[str]
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -57,6 +57,20 @@ fn of_two_waits_that_stand_in_for_each_other_only_one_can_go() {
 }
 
 #[test]
+fn a_value_that_stands_in_for_a_needless_wait_says_that_one_must_stay() {
+    let warnings = |name| {
+        let report = Bench::new("").verdicts(name);
+        let waits = report["waits"].as_array().unwrap().iter();
+        waits
+            .filter(|wait| {
+                wait["why"].as_str().is_some_and(|why| why.starts_with("Keep either"))
+            })
+            .count()
+    };
+    assert_eq!(["value_or_wait", "value_and_needless_copies"].map(warnings), [1, 0]);
+}
+
+#[test]
 fn copies_that_need_not_be_made_are_listed() {
     let report = Bench::new("").verdicts("value_and_needless_copies");
     let mut kinds = Vec::from_iter(

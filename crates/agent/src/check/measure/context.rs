@@ -118,7 +118,11 @@ impl Context {
                     is_urgent.then_some(stream),
                 );
             }
-            self.collect(false);
+            // A host that runs far ahead would use up the records.
+            let is_short = matches!(&self.pool, Some(Some(pool)) if pool.is_crowded())
+                && requests.iter().any(|one| one.need == Need::Yes);
+            let is_idle = is_short && self.await_idle(Some(stream));
+            self.collect(is_idle);
             self.follow(stream, handle);
         }
         Vec::from_iter(requests.iter().zip(wishes).map(|(request, is_wanted)| {
@@ -168,6 +172,24 @@ impl Context {
         if wanted(self).is_none() && (urgent.is_some() || !self.has_results_due()) {
             return;
         }
+        if !self.await_idle(urgent) {
+            return;
+        }
+        // First, since the results bear on what is wanted.
+        self.collect(true);
+        let Some(wanted) = wanted(self) else { return };
+        // SAFETY: the caller holds the lock of all contexts, under which each unloaded module is forgotten.
+        unsafe {
+            let new = || self.sanitizer.add_patches(self.handle).then(Pool::new)?;
+            match self.pool.get_or_insert_with(new) {
+                Some(_) => self.modules.apply(self.sanitizer, &wanted),
+                None => self.modules = Modules::default(),
+            }
+        }
+    }
+
+    /// It waits only for a launch that is `urgent` on its stream.
+    fn await_idle(&mut self, urgent: Option<Stream>) -> bool {
         let (start, patience) = (Instant::now(), self.patience);
         let patience = if urgent.is_some() && start >= self.next_wait {
             patience
@@ -183,19 +205,9 @@ impl Context {
                     MOST_PATIENCE.min(2 * patience),
                 );
             }
-            return;
+            return false;
         }
-        // First, since the results bear on what is wanted.
-        self.collect(true);
-        let Some(wanted) = wanted(self) else { return };
-        // SAFETY: the caller holds the lock of all contexts, under which each unloaded module is forgotten.
-        unsafe {
-            let new = || self.sanitizer.add_patches(self.handle).then(Pool::new)?;
-            match self.pool.get_or_insert_with(new) {
-                Some(_) => self.modules.apply(self.sanitizer, &wanted),
-                None => self.modules = Modules::default(),
-            }
-        }
+        true
     }
 
     /// So that a program which never waits still gets its records back.

@@ -55,15 +55,22 @@ impl Pool {
         })
     }
 
+    fn free_bytes(&self) -> usize {
+        self.chunks.iter().map(|chunk| CHUNK_BYTES - chunk.used).sum()
+    }
+
+    /// Whether a record would be coarse, or might not fit.
+    pub fn is_crowded(&self) -> bool {
+        self.free_bytes() < CHUNKS * CHUNK_BYTES / 4
+    }
+
     /// The fuller the pool is, the coarser its granules are.
     pub fn reserve(
         &mut self,
         spans: Vec<Range<usize>>,
         has_spare: bool,
     ) -> Option<Record> {
-        let free: usize =
-            self.chunks.iter().map(|chunk| CHUNK_BYTES - chunk.used).sum();
-        let layout = Layout::new(spans, has_spare, free / (CHUNKS + 2));
+        let layout = Layout::new(spans, has_spare, self.free_bytes() / (CHUNKS + 2));
         let bytes = (8 * layout.words()).next_multiple_of(ALIGNMENT);
         let at =
             self.chunks.iter().position(|chunk| chunk.used + bytes <= CHUNK_BYTES)?;
