@@ -173,7 +173,7 @@ with torch.cuda.graph(graph):
             ask_python(script, &[question], [&*file], &mut Places::default()).unwrap();
         let edits: Vec<Edit> =
             serde_json::from_value(answers[0]["edits"].clone()).unwrap();
-        Vec::from_iter(edits.into_iter().map(|edit| (edit.line as u32, edit.text)))
+        Vec::from_iter(edits.into_iter().map(|edit| (edit.line, edit.text)))
     }
 
     #[test]
