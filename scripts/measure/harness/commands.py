@@ -51,7 +51,9 @@ def check(
     return json.dumps(report, separators=(",", ":")), done.stdout
 
 
-def side_by_side(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def side_by_side(
+    work: Callable[[Item], Result], items: Iterable[Item], at_once: int = 16
+) -> list[Result]:
     """For programs that take turns on the GPU, but are slow to start."""
-    with ThreadPoolExecutor(16) as pool:
+    with ThreadPoolExecutor(at_once) as pool:
         return list(pool.map(work, items))

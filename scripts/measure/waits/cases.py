@@ -3,14 +3,12 @@
 import json
 import os
 import re
-import tempfile
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 from measure.harness.cases import case
-from measure.harness.commands import python, run, side_by_side
+from measure.harness.commands import check, python, run, side_by_side
 from measure.harness.recording import Recording
 
 HERE = Path(__file__).parent / "programs"
@@ -33,10 +31,8 @@ def programs() -> Iterator[Program]:
 
 
 def find_truth(file: str, name: str, line: int, is_value: bool, recording: Recording) -> None:
-    with tempfile.TemporaryDirectory() as out:
-        command = python("edited.py", file, name, str(line))
-        run(["inflight", "check", "--out", out, "--", *command], HERE, statuses=None)
-        report = json.loads(Path(out, "races.json").read_bytes())
+    command = python("edited.py", file, name, str(line))
+    report = json.loads(check(command, HERE, must_end=False)[0])
     found = {
         "is_value": is_value,
         "status": report["status"],
@@ -53,8 +49,7 @@ def judge(recording: Recording) -> None:
         recording.outputs[f"judged/{name}"] = json.dumps(json.loads(report), separators=(",", ":"))
 
     # Savings come from times, which other programs would disturb as they start.
-    with ThreadPoolExecutor(5) as pool:
-        list(pool.map(one, programs()))
+    side_by_side(one, programs(), at_once=5)
 
 
 @case("timed")

@@ -1,6 +1,6 @@
 //! Scores `inflight check` and its peers from their reports and logs.
 
-use super::results::{count, figure, outputs, reports, score};
+use super::results::{count, figure, met, outputs, reports, score};
 use inflight_check::Report;
 use inflight_report::recording::{FigureKind, Recording};
 
@@ -30,11 +30,7 @@ pub fn derive(raw: &Recording, shown: &mut Recording) -> Result<(), String> {
         found.iter().filter(|(name, _)| name.starts_with("pytorch/")).count();
     shown.values.extend([
         count("races/programs", "Programs with a race", found.len()),
-        count(
-            "races/found",
-            "Found by inflight check",
-            found.iter().filter(|one| one.1).count(),
-        ),
+        count("races/found", "Found by inflight check", met(&found)),
         count(
             "races/in_pytorch",
             "Of the programs, on PyTorch's own operators",
@@ -114,7 +110,7 @@ fn derive_remedies(raw: &Recording, shown: &mut Recording, found: &[(String, boo
     });
     let mut mended = outcome("edited", |ending| ending == "0 right");
     mended.retain(|(name, _)| !name.starts_with("rust/"));
-    let met = |all: &[(String, bool)]| all.iter().filter(|one| one.1).count();
+
     shown.values.extend([
         count("remedies/provoked", "Wrong in every provoked run", met(&provoked)),
         count("remedies/in_python", "Programs in Python", mended.len()),

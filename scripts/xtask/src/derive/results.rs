@@ -44,6 +44,11 @@ pub fn count(name: impl Into<String>, label: &str, value: usize) -> Value {
     }
 }
 
+/// How many of the cases came out right.
+pub fn met(outcomes: &[(String, bool)]) -> usize {
+    outcomes.iter().filter(|(_, is_right)| *is_right).count()
+}
+
 /// That at least so many in a hundred of the cases came out right.
 pub fn score(id: &str, outcomes: &[(String, bool)], percent: usize) -> Claim {
     let wrong = Vec::from_iter(

@@ -1,6 +1,6 @@
 //! Scores `inflight waits` against what came of making each edit.
 
-use super::results::{count, figure, outputs, score};
+use super::results::{count, figure, met, outputs, score};
 use inflight_report::recording::{FigureKind, Recording};
 use inflight_waits::{Report, Verdict};
 use serde::Deserialize;
@@ -30,9 +30,7 @@ impl Edited {
 
 fn median_us(raw: &Recording, name: &str) -> Option<f64> {
     let series = raw.series.iter().find(|series| series.name == name)?;
-    let mut times = series.samples_ns.clone();
-    times.sort_unstable();
-    Some(*times.get(times.len() / 2)? as f64 / 1e3)
+    Some(series.median() / 1e3)
 }
 
 pub fn derive(raw: &Recording, shown: &mut Recording) -> Result<(), String> {
@@ -72,7 +70,7 @@ pub fn derive(raw: &Recording, shown: &mut Recording) -> Result<(), String> {
             close.push((label, (predicted - measured).abs() <= TOLERANCE * measured));
         }
     }
-    let met = |all: &[(String, bool)]| all.iter().filter(|one| one.1).count();
+
     shown.values.extend([
         count("verdicts/sites", "Waits judged", right.len()),
         count("verdicts/right", "Right verdicts", met(&right)),
