@@ -8,6 +8,8 @@ use inflight_wire::Loaded;
 use inflight_wire::log::Action;
 use serde_json::json;
 
+pub const DELETE: &str = "Delete the wait.";
+
 /// In words, for where the source gives no better.
 pub fn in_words(verdict: Verdict, side: &Side, loaded: Loaded) -> Option<&'static str> {
     let operator = side.operator.as_deref().unwrap_or_default();
@@ -27,7 +29,7 @@ pub fn in_words(verdict: Verdict, side: &Side, loaded: Loaded) -> Option<&'stati
             "Keep the value on the GPU, and read many steps' at once. Or download it to pinned memory, and read that a step later."
         }
         _ if side.action == Action::Free => "Keep the buffer for the next step.",
-        _ if side.action == Action::Wait && operator.is_empty() => "Delete the wait.",
+        _ if side.action == Action::Wait && operator.is_empty() => DELETE,
         _ if loaded.torch => "Give the copy `non_blocking=True`.",
         _ => "Use the asynchronous form of the copy, with pinned memory.",
     })
@@ -52,7 +54,7 @@ pub fn suggest(waits: &mut [Wait], program: &str, places: &mut Places) {
         .filter_map(|(wait, edit)| Some((wait, edit?)))
     {
         wait.edit = Some(if edit.text.trim() == "pass" {
-            "Delete the wait.".into()
+            DELETE.into()
         } else {
             edit.text.trim().into()
         });

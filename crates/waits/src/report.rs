@@ -154,7 +154,7 @@ impl Report {
                     .take(judged.guards.len().min(MOST_GUARDS))
                     .collect(),
                 edit: edits::in_words(
-                    if judged.reads_value { Verdict::Value } else { judged.verdict },
+                    if judged.reads_value && judged.verdict == Verdict::Guards { Verdict::Value } else { judged.verdict },
                     side,
                     orders.processes[process].loaded,
                 )

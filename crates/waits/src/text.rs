@@ -1,6 +1,7 @@
 //! The report for a terminal, and the sentences that the page shares with it.
 
 use crate::copies::NeedlessCopy;
+use crate::edits::DELETE;
 use crate::report::{Report, Wait};
 use crate::verdicts::Verdict;
 use inflight_attach::Place;
@@ -79,6 +80,10 @@ pub fn parts(wait: &Wait) -> Vec<Part> {
             )),
             Part::Code(vec![edit]),
         ]),
+        // The checker cannot see that a clock is read.
+        None if edit == DELETE => parts.push(Part::Words(format!(
+            "{opening}{edit} But keep it if it starts or stops a timer."
+        ))),
         None => parts.push(Part::Words(format!("{opening}{edit}"))),
     }
     parts.extend((wait.verdict == Verdict::Needless && !wait.goes_together).then(|| {

@@ -73,12 +73,12 @@ impl Orders {
         let (verdict, why) = match guards.first() {
             Some(pair) if pair.race.doubt.is_none() => (Verdict::Guards, None),
             Some(_) => (Verdict::Undecided, Some("It orders two accesses that may or may not share a byte.".into())),
+            None if gap.is_some() => (Verdict::Undecided, gap.map(|gap| format!("It may order work that was not followed. {}", gap.what))),
             None if reads_value => (Verdict::Value, None),
             None if is_unseen => (
                 Verdict::Undecided,
                 Some("No operator reads what it downloads. If `torch.save` or another library does, that needs the wait.".into()),
             ),
-            None if gap.is_some() => (Verdict::Undecided, gap.map(|gap| format!("It may order work that was not followed. {}", gap.what))),
             None => (Verdict::Needless, None),
         };
         Judged { verdict, guards, reads_value, why }

@@ -134,7 +134,7 @@ def time_workload(name: str, recording: Recording) -> None:
 
     turns = ["alone", "checked", "checked", "alone", *["sanitized"] * (name == "decoding")]
     times = list(zip(turns, side_by_side(rounds, turns), strict=True))
-    recording.figure(name, f"A round of {name}")
+    recording.figure(name, f"A round of {name.replace('_', ' ')}")
     for arm, (label, _) in arms.items():
         if samples := [one for turn, each in times if turn == arm for one in each]:
             recording.samples(f"{name}/{arm}", label, "kernel", samples)

@@ -4,6 +4,8 @@ use super::results::{count, figure, met, outputs, reports, score};
 use inflight_check::Report;
 use inflight_report::recording::{FigureKind, Recording};
 
+const PROVOKED_RUNS: usize = 5;
+
 /// Whether a log reports a race.
 type FoundOne = fn(&str) -> bool;
 
@@ -105,13 +107,14 @@ fn derive_remedies(raw: &Recording, shown: &mut Recording, found: &[(String, boo
         }))
     };
     let provoked = outcome("provoked", |printed| {
-        printed.lines().any(|line| line == "wrong")
+        printed.lines().filter(|line| *line == "wrong").count() >= PROVOKED_RUNS
             && printed.lines().all(|line| line != "right")
     });
     let mut mended = outcome("edited", |ending| ending == "0 right");
     mended.retain(|(name, _)| !name.starts_with("rust/"));
 
     shown.values.extend([
+        count("remedies/programs", "Programs with a race", provoked.len()),
         count("remedies/provoked", "Wrong in every provoked run", met(&provoked)),
         count("remedies/in_python", "Programs in Python", mended.len()),
         count("remedies/mended", "Of those, mended by the edit", met(&mended)),
