@@ -8,8 +8,9 @@ use inflight_harness::cli::console::{print, warn};
 use inflight_harness::cli::execute::unwritable;
 use inflight_report::recording::{file, folder};
 use inflight_report::render::printable;
-use inflight_trace::{Process, Session, Window};
-use inflight_waits::{self as waits, Report};
+use inflight_trace::{Session, Window};
+use inflight_waits::{self as waits, Orders, Report};
+use std::cmp::Reverse;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
@@ -38,11 +39,12 @@ pub struct WaitsOptions {
     command: Vec<OsString>,
 }
 
-/// The process that did most GPU work, and how the command ended.
+/// The second run. Its step is that of the process which did most GPU work.
 fn record(
     command: &mut Command,
     settings: &Options,
-) -> Result<(Process, Ending), String> {
+    orders: &mut Orders,
+) -> Result<(Report, Ending), String> {
     let failed = |error| format!("cannot run the command again: {error}");
     let mut session = Session::start(
         Agent::new()?,
@@ -52,10 +54,12 @@ fn record(
     )
     .map_err(failed)?;
     session.wait().map_err(failed)?;
-    let mut busiest: Option<Process> = None;
+    let mut reports = Vec::new();
     let read = session.read(|process| {
-        busiest =
-            busiest.take().into_iter().chain([process]).max_by_key(Process::work_count);
+        reports.push((
+            Reverse(process.work_count()),
+            Report::new(orders, &process, &settings.suppressions)?,
+        ));
         Ok(())
     });
     let ending = session
@@ -64,7 +68,9 @@ fn record(
         })
         .map_err(failed)?;
     read?.iter().for_each(|warning| warn(&printable(&format!("warning: {warning}"))));
-    Ok((busiest.ok_or("the second run did no GPU work")?, ending))
+    reports.sort_by_key(|(work, _)| *work);
+    let report = reports.into_iter().map(|(_, report)| report).reduce(Report::include);
+    Ok((report.ok_or("the second run did no GPU work")?, ending))
 }
 
 pub fn run(options: &WaitsOptions) -> Result<Ending, String> {
@@ -88,7 +94,7 @@ pub fn run(options: &WaitsOptions) -> Result<Ending, String> {
         "inflight waits: the command runs twice, once to find what its waits order and once to time them.",
     );
     let (mut first, rewind_input) = (new_command(), command::rewind_input());
-    let orders = match waits::check(&settings, &mut first)? {
+    let mut orders = match waits::check(&settings, &mut first)? {
         Ok(orders) => orders,
         Err(error) => return Ok(command::cannot_run(&first, &error)),
     };
@@ -100,8 +106,7 @@ pub fn run(options: &WaitsOptions) -> Result<Ending, String> {
         return Ok(orders.report.ending());
     }
     rewind_input();
-    let (recorded, ending) = record(&mut new_command(), &settings)?;
-    let report = Report::new(orders, &recorded, &settings.suppressions)?;
+    let (report, ending) = record(&mut new_command(), &settings, &mut orders)?;
 
     let json = serde_json::to_string_pretty(&report)
         .map_err(|error| error.to_string())?

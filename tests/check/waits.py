@@ -1,6 +1,7 @@
 """Loops whose waits are marked with their verdicts. Usage: waits.py NAME"""
 
 import ctypes
+import os
 import sys
 import time
 
@@ -55,6 +56,18 @@ def between_streams(_):
     call("cuMemsetD8Async", x, 0, BYTES, side)
     sync(side)  # guards
     cube(x, y, on)
+
+
+def only_when_timed(_):
+    cube(x, y, on)
+    if "INFLIGHT_AGENT_WINDOW" in os.environ:
+        sync(on)  # undecided
+
+
+def value_beside_work_that_is_not_followed(step):
+    for index in range(0 if step else 5000):
+        up(x, ctypes.byref(staging, 4 * index), on, 4)
+    down(ctypes.byref(number), y, on, 4)  # undecided
 
 
 for step in range(20):

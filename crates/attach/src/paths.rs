@@ -4,13 +4,14 @@ use std::env;
 use std::path::{Component, Path};
 
 /// An installed file is known by its path after one of these, less so many folders.
-const INSTALLED: [(&str, usize); 6] = [
+const INSTALLED: [(&str, usize); 7] = [
     ("/site-packages/", 0),
     ("/dist-packages/", 0),
     ("/registry/src/", 1),
     ("/git/checkouts/", 0),
     ("/rustlib/src/", 0),
     ("/torchinductor_", 1),
+    ("/lib/python3", 1),
 ];
 const PROJECT_FILES: [&str; 5] =
     [".git", "pyproject.toml", "setup.py", "Cargo.toml", "CMakeLists.txt"];
@@ -65,6 +66,7 @@ fn no_path_says_where_it_is_installed_or_whose_it_is() {
             "cudarc-0.19/src/x.rs",
         ),
         ("/venv/lib/python3.12/site-packages/torch/x.py", "torch/x.py"),
+        ("/usr/lib/python3.12/json/encoder.py", "json/encoder.py"),
         ("/tmp/torchinductor_alice/ab/c.py", "ab/c.py"),
         ("/home/a/my-packages/x.py", "x.py"),
         ("../../home/a/x.py", "x.py"),

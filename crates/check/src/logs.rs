@@ -2,7 +2,7 @@
 
 use inflight_attach::Agent;
 use inflight_wire::log::{EXTENSION, Record, Tally, read_entry};
-use inflight_wire::{Frame, Loaded};
+use inflight_wire::{Frame, Loaded, shared};
 use std::path::PathBuf;
 use std::{fs, io};
 
@@ -16,6 +16,8 @@ pub struct Process {
     stacks: Vec<Vec<usize>>,
     /// The rest, each with its count.
     pub records: Vec<(Record, u64)>,
+    /// The file of its accesses to memory that other processes have too.
+    pub shared: Vec<u8>,
 }
 
 impl Process {
@@ -41,6 +43,9 @@ impl Process {
                 Record::Stack(frames) => self.stacks.push(frames),
                 other => self.records.push((other, count)),
             }
+        }
+        if self.records.iter().any(|(record, _)| matches!(record, Record::Shared(_))) {
+            self.shared = fs::read(self.log.with_extension(shared::EXTENSION))?;
         }
         Ok(())
     }

@@ -3,13 +3,11 @@
 use crate::logs::Process;
 use inflight_races::{NEVER, SharedAccess, between_processes};
 use inflight_wire::log::{Aim, Doubt, Race, Record, Side};
-use inflight_wire::shared::{ENTRY_BYTES, EXTENSION, Word};
+use inflight_wire::shared::{ENTRY_BYTES, Word};
 use std::collections::BTreeMap;
 
 fn accesses(place: usize, process: &Process) -> Vec<SharedAccess> {
-    let bytes =
-        std::fs::read(process.log.with_extension(EXTENSION)).unwrap_or_default();
-    let entries = bytes.as_chunks::<ENTRY_BYTES>().0.iter().map(|entry| {
+    let entries = process.shared.as_chunks::<ENTRY_BYTES>().0.iter().map(|entry| {
         let word = |word: Word| u64::from_ne_bytes(entry.as_chunks().0[word as usize]);
         SharedAccess {
             process: place,

@@ -1,6 +1,7 @@
 //! A file of races that are known, and are not to fail a run.
 
 use crate::side::Side;
+use inflight_attach::Place;
 use inflight_report::recording::file::{decode_text, read_at_most};
 use std::path::Path;
 
@@ -47,13 +48,21 @@ impl Suppressions {
     pub fn find(&self, sides: [&Side; 2]) -> Option<usize> {
         let places =
             sides.iter().flat_map(|side| side.stack.iter().chain(&side.captured_at));
-        let places = places.map(|place| {
+        self.find_among(
+            places,
+            sides.iter().flat_map(|side| side.name.iter().chain(&side.operator)),
+        )
+    }
+
+    pub fn find_among<'a>(
+        &self,
+        places: impl IntoIterator<Item = &'a Place>,
+        names: impl IntoIterator<Item = &'a String>,
+    ) -> Option<usize> {
+        let places = places.into_iter().map(|place| {
             format!("{}:{} in {}", place.file, place.line.unwrap_or(0), place.function)
         });
-        let names = sides
-            .iter()
-            .flat_map(|side| side.name.iter().chain(&side.operator).cloned());
-        let texts = Vec::from_iter(places.chain(names));
+        let texts = Vec::from_iter(places.chain(names.into_iter().cloned()));
         self.0
             .iter()
             .position(|pattern| texts.iter().any(|text| is_found(pattern, text)))

@@ -7,7 +7,7 @@
 use super::causes::is_scalar;
 use super::program::{Moment, Program, SKEW};
 use super::trace::{Call, Direction, Interval, Kind, Memory, Scope};
-use inflight_wire::{CallKind, Place, Scope as Awaited};
+use inflight_wire::{CallKind, Scope as Awaited};
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 /// Later calls of one name in a step are not told apart.
@@ -74,15 +74,12 @@ fn sites(program: &Program, calls: &[(u32, f64)]) -> Vec<Site> {
     places.into_iter().map(site).collect()
 }
 
-fn waiter<'a>(moment: &Moment<'a>) -> Option<Waiter<'a>> {
+pub fn waiter<'a>(moment: &Moment<'a>) -> Option<Waiter<'a>> {
     match *moment {
         Moment::Wait(call, job) => Some(Waiter::Call(call, job)),
-        Moment::Busy(
-            scope @ Scope {
-                call: Some(CallKind::Free(Place::Device | Place::Pinned)),
-                ..
-            },
-        ) => Some(Waiter::Free(scope)),
+        Moment::Busy(scope) if scope.waits_for_the_device() => {
+            Some(Waiter::Free(scope))
+        }
         _ => None,
     }
 }

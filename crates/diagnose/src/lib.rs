@@ -21,6 +21,7 @@ mod read;
 mod remedies;
 mod replay;
 mod shares;
+mod stacks;
 mod steps;
 mod trace;
 mod window;
@@ -29,8 +30,9 @@ pub use limits::{MOST_BYTES, TOO_LARGE};
 pub use picture::CULPRIT_LANE;
 pub use prices::Prices;
 pub use read::{FROM_NSIGHT, NOT_A_TRACE, Windows, is_too_large};
+pub use stacks::{Frame, Stacks};
 pub use steps::Steps;
-pub use trace::{Interval, Source};
+pub use trace::{Interval, Sampled, Source};
 
 use causes::{CAUSES, Suspect};
 use evidence::{Copies, Evidence};

@@ -3,7 +3,8 @@
 use crate::program::{Moment, Program};
 use crate::replay::{self, Change, Host};
 use crate::trace::{Direction, Interval, Kind, Memory, Trace};
-use crate::{NO_GPU_WORK, shares, steps};
+use crate::{NO_GPU_WORK, guards, shares, steps};
+use inflight_wire::{CallKind, Place};
 use std::collections::BTreeSet;
 
 /// Of the GPU that had most work. A call is named by its start as the trace has it, in nanoseconds.
@@ -47,6 +48,15 @@ impl<'a> Prices<'a> {
         self.program.is_steady((call as i64 - self.origin) as f64 / 1e3)
     }
 
+    pub fn waiting_calls(&self) -> BTreeSet<u64> {
+        let waiters = self
+            .program
+            .moments
+            .iter()
+            .filter_map(|(_, moment)| guards::waiter(moment));
+        waiters.map(|one| (self.origin + call_at(one.event().2.start)) as u64).collect()
+    }
+
     /// The uploads whose calls hold the host while they stage pageable bytes.
     pub fn staged_uploads(&self) -> BTreeSet<u64> {
         let staged =
@@ -61,11 +71,31 @@ impl<'a> Prices<'a> {
         staged.collect()
     }
 
+    /// What is never freed need not be allocated again.
+    fn spared_allocations(&self, gone: &BTreeSet<i64>) -> Vec<i64> {
+        let calls = |kind| {
+            let scopes = self.program.trace.scopes.iter().filter(move |scope| {
+                scope.call == Some(kind) && self.program.is_steady(scope.time.start)
+            });
+            scopes.map(|scope| call_at(scope.time.start))
+        };
+        let is_kept = |place: &Place| {
+            let mut frees = calls(CallKind::Free(*place)).peekable();
+            frees.peek().is_some() && frees.all(|call| gone.contains(&call))
+        };
+        [Place::Device, Place::Pinned]
+            .into_iter()
+            .filter(is_kept)
+            .flat_map(|place| calls(CallKind::Allocate(place)))
+            .collect()
+    }
+
     /// The mean step with no recorder, if these calls made the host wait no more, and those made no copy.
     pub fn step_us(&self, waits: &BTreeSet<u64>, copies: &BTreeSet<u64>) -> f64 {
-        let [waits, copies] = [waits, copies].map(|calls| {
+        let [mut waits, copies] = [waits, copies].map(|calls| {
             BTreeSet::from_iter(calls.iter().map(|&call| call as i64 - self.origin))
         });
+        waits.extend(self.spared_allocations(&waits));
         let jobs = self.program.jobs.iter();
         let copies = jobs.map(|job| {
             job.work.crosses_the_link()

@@ -130,6 +130,19 @@ impl Clock {
         self.set(time.end, self.at(time.start));
     }
 
+    /// For a call whose work ended at `traced`, and now ends at `replayed`.
+    fn wait(
+        &mut self,
+        call: Interval,
+        [traced, replayed]: [f64; 2],
+        longest_tail: f64,
+    ) {
+        // A pageable upload's call returns a little before its copy ends.
+        let tail = (call.end - traced.max(call.start)).min(longest_tail);
+        let called = self.at(call.start);
+        self.set(call.end, (replayed.max(called) + tail).max(called));
+    }
+
     /// It is no part of launching, so nothing hastens it.
     fn keep(&mut self, time: Interval) {
         self.last = self.last.max(time.end);
@@ -268,14 +281,14 @@ fn run(program: &Program, change: &Change, host: Host) -> (Vec<Interval>, f64) {
                 clock.skip(call.time)
             }
             Moment::Wait(call, job) => {
-                let (traced, replayed) = job
-                    .map_or((all_traced, all_end), |job| (program.end(job), ends[job]));
-                // A pageable upload's call returns a little before its copy ends.
-                let tail = call.time.end - traced.max(call.time.start);
+                let ended = job
+                    .map_or([all_traced, all_end], |job| [program.end(job), ends[job]]);
                 // A pool gives its free memory back to the system at the end of a wait.
-                let tail = if keeps_pool { tail.min(PROMPT) } else { tail };
-                let called = clock.at(call.time.start);
-                clock.set(call.time.end, (replayed.max(called) + tail).max(called));
+                clock.wait(
+                    call.time,
+                    ended,
+                    if keeps_pool { PROMPT } else { f64::INFINITY },
+                );
             }
             Moment::QueueFull(call) => clock.skip(call.time),
             Moment::Busy(scope) => {
@@ -287,6 +300,12 @@ fn run(program: &Program, change: &Change, host: Host) -> (Vec<Interval>, f64) {
                     || change.activities.contains(&scope.activity)
                 {
                     true => clock.skip(scope.time),
+                    // It takes the place of any earlier wait that has gone.
+                    false if scope.waits_for_the_device() => clock.wait(
+                        scope.time,
+                        [all_traced.min(scope.time.end), all_end],
+                        f64::INFINITY,
+                    ),
                     false => clock.keep(scope.time),
                 }
             }

@@ -1,6 +1,6 @@
 //! The little of a profiler's trace that a diagnosis needs. Times are in microseconds.
 
-use inflight_wire::{CallKind, Framework};
+use inflight_wire::{CallKind, Framework, Place};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -78,6 +78,19 @@ pub struct Recorder {
     pub is_full: bool,
     /// The program and its script, for a shell, with dots for the other arguments.
     pub command: Option<String>,
+}
+
+/// What a sample says of its thread, besides its stack.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sampled {
+    pub thread: u32,
+    pub has_gil: bool,
+    pub is_asleep: bool,
+    /// Of a DataLoader's worker.
+    pub is_worker: bool,
+    /// Of the library that a Python thread is in. It has a name, and no stack.
+    pub is_native: bool,
 }
 
 /// Where the program was, when a call or a scope began.
@@ -222,6 +235,12 @@ impl Trace {
         let mut scopes = Vec::from_iter(self.scopes.iter().filter(holds));
         scopes.sort_by(|a, b| b.time.len().total_cmp(&a.time.len()));
         scopes
+    }
+}
+
+impl Scope {
+    pub fn waits_for_the_device(&self) -> bool {
+        matches!(self.call, Some(CallKind::Free(Place::Device | Place::Pinned)))
     }
 }
 

@@ -1,26 +1,27 @@
 //! Writes a process's events as Chrome's trace format, with the names that `torch.profiler` uses.
 
 use crate::process::Process;
+use crate::samples::Stretch;
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use inflight_attach::{Place, Places, demangled};
-use inflight_diagnose::Windows;
+use inflight_attach::{Place, Places, demangled, shown};
+use inflight_diagnose::{Sampled, Stacks, Windows};
 use inflight_report::render::grouped;
-use inflight_wire::events::{Host, HostKind, WorkKind};
+use inflight_wire::events::{BETWEEN_LINES, Host, HostKind, WorkKind};
 use inflight_wire::{CallKind, Frame, Framework};
 use serde::Serialize;
 use serde_json::json;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{self, BufWriter, Read, Write};
+use std::rc::Rc;
 
 const OPENING: &str = "{\"traceEvents\":[";
-const MOST_CALLERS: usize = 3;
 const LONGEST_KERNEL_NAME: usize = 200;
-/// In nanoseconds. A launch that comes sooner after the last line is given none, to keep the file small.
-const BETWEEN_LINES: u64 = 100_000;
 /// The agent numbers threads from 1.
 const STEPS_THREAD: u32 = 0;
+/// Samples do not nest with calls, so each thread has two more lanes, from these numbers.
+const SAMPLES_THREADS: [u32; 2] = [1 << 20, 2 << 20];
 
 #[derive(Serialize)]
 struct Event<'a> {
@@ -44,32 +45,35 @@ struct Arguments<'a> {
     line: Option<&'a str>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     nvtx: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stack: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    module: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    constant: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sampled: Option<Sampled>,
 }
 
-/// As "train.py:12 in step (`loss.item()`), called from train.py:30 in main".
-fn line(stack: &[Place], places: &mut Places) -> Option<String> {
-    let brief = |place: &Place| {
+/// Only the user's innermost line has its source.
+fn add_stack(all: &mut Stacks, stack: &[Place], places: &mut Places) -> Option<u32> {
+    let own = stack.iter().position(|place| !place.is_library).unwrap_or(0);
+    stack.iter().enumerate().rev().fold(None, |caller, (at, place)| {
         // A generic function's name goes on with all its types.
         let name = place
             .function
             .split_once('<')
             .filter(|(name, _)| !name.is_empty() && !name.ends_with(':'));
-        Place {
+        let frame = inflight_diagnose::Frame {
+            file: shown(&place.file),
+            line: place.line,
             function: name.map_or(&*place.function, |(name, _)| name).into(),
-            ..place.clone()
-        }
-    };
-    let place = Place::own(stack)?;
-    let source =
-        places.source(&place).map_or(String::new(), |source| format!(" (`{source}`)"));
-    let callers =
-        stack.iter().filter(|other| !other.is_library && other.line.is_some());
-    let callers =
-        callers.skip_while(|other| other.line == place.line).take(MOST_CALLERS);
-    let caller = String::from_iter(callers.enumerate().map(|(index, caller)| {
-        format!(", {}from {}", if index == 0 { "called " } else { "" }, brief(caller))
-    }));
-    Some(format!("{}{source}{caller}", brief(&place)))
+            source: (at == own).then(|| places.source(place)).flatten(),
+            is_library: place.is_library,
+            is_first_line: false,
+        };
+        all.add(caller, frame)
+    })
 }
 
 fn category_and_name(kind: WorkKind) -> (&'static str, Option<&'static str>) {
@@ -91,14 +95,27 @@ impl Process {
         // In memory, so that a full disk cannot lose the run.
         let mut unmarked =
             BufWriter::new(GzEncoder::new(Vec::new(), Compression::fast()));
-        let framework = self.write_events(&mut unmarked)?.id();
+        let (framework, stacks) = self.write_events(&mut unmarked)?;
         let (unmarked, mut events) =
             (unmarked.into_inner()?.finish()?, Windows::default());
         events.read(&mut &unmarked[..]).map_err(io::Error::other)?;
         let steps = events.find_steps();
 
         let mut out = BufWriter::new(GzEncoder::new(file, Compression::fast()));
-        let about = json!({"framework": framework, "command": command, "start_up_us": steps.start_up_us, "after_us": steps.after_us, "dropped": self.dropped, "is_full": self.is_full});
+        let about = json!({
+            "framework": framework.id(),
+            "command": command,
+            "start_up_us": steps.start_up_us,
+            "after_us": steps.after_us,
+            "dropped": self.dropped,
+            "is_full": self.is_full,
+            "sample_period_us": self.sample_period() as f64 / 1e3,
+            "why_unsampled": self.why_unsampled(),
+            "workers": self.sampled.workers,
+            "cores": std::thread::available_parallelism().map_or(0, usize::from),
+            "run": self.run,
+            "stacks": stacks,
+        });
         let gpus = Vec::from_iter(
             self.gpus.iter().map(|(id, name)| json!({"id": id, "name": name})),
         );
@@ -161,14 +178,27 @@ impl Process {
         self.work.len()
     }
 
-    fn write_events(&self, mut out: impl Write) -> io::Result<Framework> {
-        let (mut places, mut is_rust) = (Places::default(), false);
-        let lines: HashMap<u64, String> =
-            HashMap::from_iter(self.stacks.iter().filter_map(|(id, frames)| {
+    fn write_events(&self, mut out: impl Write) -> io::Result<(Framework, Stacks)> {
+        let (mut places, mut stacks, mut is_rust, mut known) =
+            (Places::default(), Stacks::default(), false, HashMap::new());
+        // Its number in the trace, its line, and its innermost function.
+        let mut stack_of = |key, frames: &[Frame]| -> Option<(u32, Rc<str>, Rc<str>)> {
+            let new = || {
                 let stack = places.of(frames);
                 is_rust |= stack.iter().any(Place::is_rust);
-                Some((*id, line(&stack, &mut places)?))
-            }));
+                let number = add_stack(&mut stacks, &stack, &mut places)?;
+                Some((
+                    number,
+                    stacks.line(number)?.into(),
+                    (*stacks.frames(number).next()?.function).into(),
+                ))
+            };
+            known.entry(key).or_insert_with(new).clone()
+        };
+        let stretches = self.stretches();
+        let lane = |about: &Sampled| {
+            SAMPLES_THREADS[usize::from(about.is_native)] + about.thread
+        };
         let origin = self.origin();
         let us = |ns: u64| ns as f64 / 1e3;
         out.write_all(OPENING.as_bytes())?;
@@ -181,6 +211,20 @@ impl Process {
         {
             lanes.push(("process_name", device, 0, format!("GPU {device}")));
             lanes.push(("thread_name", device, stream, format!("stream {stream}")));
+        }
+        for (tid, name) in BTreeMap::from_iter(
+            stretches.iter().map(|one| (lane(&one.about), one.about)),
+        ) {
+            let name = match name {
+                Sampled { is_worker: true, .. } => {
+                    "Samples of a loader's worker".into()
+                }
+                Sampled { is_native, thread, .. } => format!(
+                    "{} of thread {thread}",
+                    if is_native { "Libraries" } else { "Samples" }
+                ),
+            };
+            lanes.push(("thread_name", self.id, tid, name));
         }
         let lanes = lanes.into_iter().map(|(what, pid, tid, name)| json!({"ph": "M", "name": what, "pid": pid, "tid": tid, "args": {"name": name}}).to_string());
         write!(out, "\n{}", Vec::from_iter(lanes).join(",\n"))?;
@@ -198,7 +242,11 @@ impl Process {
                 &Event { ph: "X", cat, name, pid, tid, ts, dur, args },
             )?)
         };
-        let mut last_line = 0;
+        let (mut last_line, mut numbers) = (0, HashMap::new());
+        let mut numbered = |id: u64| {
+            let next = numbers.len() + 1;
+            *numbers.entry(id).or_insert(next)
+        };
         for host in &self.host {
             let (name, is_call) = (self.name(host.name), host.kind == HostKind::Call);
             let category = match host.kind {
@@ -208,15 +256,23 @@ impl Process {
             };
             let is_due = self.call_kind(host) != Some(CallKind::Launch)
                 || host.start >= last_line + BETWEEN_LINES;
-            let line = lines.get(&host.stack).filter(|_| is_due).map(String::as_str);
-            if line.is_some() && is_call {
+            let stack = self
+                .stacks
+                .get(&host.stack)
+                .filter(|_| is_due)
+                .and_then(|frames| stack_of((0, host.stack), frames));
+            if stack.is_some() && is_call {
                 last_line = host.start;
             }
             let arguments = Arguments {
                 correlation: is_call.then_some(host.correlation),
-                line,
-                bytes: None,
+                line: stack.as_ref().map(|(_, line, _)| &**line),
+                stack: stack.as_ref().map(|(number, ..)| *number),
+                module: (host.module != 0).then(|| numbered(host.module)),
+                constant: (self.is_constant.get(&host.source) == Some(&true))
+                    .then(|| numbered(host.source)),
                 nvtx: host.kind == HostKind::Nvtx,
+                ..Arguments::default()
             };
             add(
                 category,
@@ -225,6 +281,25 @@ impl Process {
                 [host.start, host.end],
                 arguments,
             )?;
+        }
+        for Stretch { time, frames, key, about } in &stretches {
+            // Under Python, the library is enough, and its symbols take long to read.
+            let found = match frames.first() {
+                Some(Frame::Native { file, .. }) if about.is_native => {
+                    Some((None, file.rsplit('/').next().unwrap_or_default().into()))
+                }
+                _ => stack_of(*key, frames)
+                    .map(|(number, _, function)| (Some(number), function)),
+            };
+            if let Some((stack, name)) = found {
+                add(
+                    "sample",
+                    &name,
+                    [self.id, lane(about)],
+                    *time,
+                    Arguments { stack, sampled: Some(*about), ..Arguments::default() },
+                )?;
+            }
         }
         let mut kernels = HashMap::new();
         for work in &self.work {
@@ -251,6 +326,6 @@ impl Process {
             )?;
         }
         out.write_all(b"\n]}\n")?;
-        out.flush().map(|()| self.framework(is_rust))
+        out.flush().map(|()| (self.framework(is_rust), stacks))
     }
 }

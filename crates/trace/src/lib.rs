@@ -6,6 +6,8 @@
 
 mod chrome;
 mod process;
+mod sampler;
+mod samples;
 mod session;
 
 pub use process::Process;

@@ -1,6 +1,9 @@
 //! What the agent recorded in one process.
 
-use inflight_wire::events::{Event, HEADER_BYTES, Host, HostKind, Work, WorkKind};
+use crate::sampler::Sampled;
+use inflight_wire::events::{
+    Event, HEADER_BYTES, Host, HostKind, Sample, Work, WorkKind,
+};
 use inflight_wire::{CallKind, Frame, Framework, Loaded};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
@@ -13,6 +16,8 @@ const FASTEST_STAGING: u64 = 50;
 #[derive(Default)]
 pub struct Process {
     pub id: u32,
+    /// When its command began, in milliseconds since 1970.
+    pub(crate) run: u64,
     /// Both are in the order in which they began.
     pub(crate) host: Vec<Host>,
     pub(crate) work: Vec<Work>,
@@ -22,6 +27,16 @@ pub struct Process {
     loaded: Loaded,
     pub(crate) dropped: u64,
     pub(crate) is_full: bool,
+    pub(crate) has_python: bool,
+    pub(crate) is_native_on: bool,
+    /// In the order of their times.
+    pub(crate) native: Vec<Sample>,
+    pub(crate) sampled: Sampled,
+    /// The agent's number for each `pthread_t`.
+    pub(crate) threads: HashMap<u64, u32>,
+    pub(crate) clocks: Option<[u64; 2]>,
+    /// For each source of uploads that was hashed twice, whether it was always the same.
+    pub(crate) is_constant: HashMap<u64, bool>,
 }
 
 impl Process {
@@ -42,11 +57,22 @@ impl Process {
                 Event::Gpu(device, name) => _ = process.gpus.insert(device, name),
                 Event::Loaded(loaded) => process.loaded = loaded,
                 Event::Dropped(count) => process.dropped += count,
+                Event::Sample(sample) => process.native.push(sample),
+                Event::Sampling { has_python, is_native_on } => {
+                    (process.has_python, process.is_native_on) =
+                        (has_python, is_native_on)
+                }
+                Event::Thread(number, id) => _ = process.threads.insert(id, number),
+                Event::Clocks(clocks) => process.clocks = Some(clocks),
+                Event::Compared(source, is_same) => {
+                    *process.is_constant.entry(source).or_insert(true) &= is_same
+                }
                 Event::Full => process.is_full = true,
                 Event::Failure(why) => return Err(why),
             }
         }
         process.host.sort_by_key(|host| host.start);
+        process.native.sort_by_key(|sample| sample.time);
         process.work.sort_by_key(|work| work.start);
         if process.work.is_empty() && has_queued != 0 {
             return Err(

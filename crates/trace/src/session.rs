@@ -1,14 +1,16 @@
 //! Runs the command under the recorder, until it ends or the recording does.
 
 use crate::process::Process;
+use crate::sampler::Sampler;
 use inflight_attach::{Agent, Ending, Running};
 use inflight_wire::events::{CLOSED, EXTENSION, FAILED, WINDOW_VARIABLE};
+use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 
 /// In seconds. `skip` counts from when a process starts CUDA, and `length` from its next work.
 #[derive(Clone, Copy)]
@@ -23,7 +25,10 @@ pub struct Session {
     window: Window,
     status: Option<ExitStatus>,
     was_stopped: bool,
+    started: SystemTime,
     left_running: Vec<String>,
+    /// By the file of each process.
+    samplers: HashMap<PathBuf, Sampler>,
 }
 
 impl Session {
@@ -44,7 +49,9 @@ impl Session {
             window,
             status: None,
             was_stopped: false,
+            started: SystemTime::now(),
             left_running: Vec::new(),
+            samplers: HashMap::new(),
         })
     }
 
@@ -52,14 +59,38 @@ impl Session {
         self.agent.files(extension).is_ok_and(|files| !files.is_empty())
     }
 
+    fn is_open(&self, (id, file): &(u32, PathBuf)) -> bool {
+        [CLOSED, FAILED].iter().all(|mark| !file.with_extension(mark).exists())
+            && self.agent.is_in(*id)
+    }
+
     fn is_recording(&self) -> bool {
-        let is_open = |(id, file): &(u32, PathBuf)| {
-            self.agent.is_in(*id)
-                && [CLOSED, FAILED]
-                    .iter()
-                    .all(|mark| !file.with_extension(mark).exists())
-        };
-        self.agent.files(EXTENSION).is_ok_and(|files| files.iter().any(is_open))
+        self.agent
+            .files(EXTENSION)
+            .is_ok_and(|files| files.iter().any(|one| self.is_open(one)))
+    }
+
+    /// Each process is sampled for as long as it is recorded.
+    fn sample(&mut self) {
+        for (id, file) in self.agent.files(EXTENSION).unwrap_or_default() {
+            match self.samplers.get(&file) {
+                Some(sampler)
+                    if [CLOSED, FAILED]
+                        .iter()
+                        .any(|mark| file.with_extension(mark).exists())
+                        || !Path::new(&format!("/proc/{id}")).exists() =>
+                {
+                    sampler.stop()
+                }
+                None if self.is_open(&(id, file.clone())) => {
+                    _ = self.samplers.insert(
+                        file,
+                        Sampler::start(id, Duration::from_secs_f64(self.window.skip)),
+                    )
+                }
+                _ => {}
+            }
+        }
     }
 
     /// Until the command ends, or its recordings do. A process that stays idle never ends its own.
@@ -68,6 +99,7 @@ impl Session {
             (self.window.length.unwrap_or(0.0) + 2.0, None);
         loop {
             self.status = self.running.wait_for(BETWEEN_LOOKS)?;
+            self.sample();
             first_closed =
                 first_closed.or_else(|| self.has_any(CLOSED).then(Instant::now));
             let are_all_over = (first_closed.is_some() || self.has_any(FAILED))
@@ -102,16 +134,27 @@ impl Session {
 
     /// Gives `keep` each process that did GPU work, one at a time, since each can be large. Returns warnings.
     pub fn read(
-        &self,
+        &mut self,
         mut keep: impl FnMut(Process) -> Result<(), String>,
     ) -> Result<Vec<String>, String> {
+        self.samplers.values().for_each(Sampler::stop);
         self.agent.check_writes()?;
         let (files, mut has_work, mut failures) =
             (self.agent.files(EXTENSION)?, false, Vec::new());
         for (id, file) in &files {
             match Process::read(*id, file) {
                 Ok(process) if process.work.is_empty() => {}
-                Ok(process) => {
+                Ok(mut process) => {
+                    process.sampled = self
+                        .samplers
+                        .remove(file)
+                        .map(Sampler::finish)
+                        .unwrap_or_default();
+                    process.run = self
+                        .started
+                        .duration_since(UNIX_EPOCH)
+                        .unwrap_or_default()
+                        .as_millis() as u64;
                     has_work = true;
                     keep(process)?
                 }

@@ -54,36 +54,46 @@ pub struct Report {
     pub copies: Vec<NeedlessCopy>,
 }
 
-type Calls = HashMap<Line, BTreeSet<u64>>;
+/// A line's calls in the steady steps, and one of their stacks.
+struct Called {
+    starts: BTreeSet<u64>,
+    stack: Vec<Place>,
+}
 
-/// Each line's calls in the steady steps.
+type Calls = HashMap<Line, Called>;
+
 fn steady_calls(recorded: &Process, prices: &Prices, places: &mut Places) -> Calls {
     let mut calls = Calls::new();
-    for (stack, starts) in recorded.other_calls() {
-        let steady =
-            Vec::from_iter(starts.into_iter().filter(|&call| prices.is_steady(call)));
-        if let Some(line) = Line::of(&places.of(stack)).filter(|_| !steady.is_empty()) {
-            calls.entry(line).or_default().extend(steady);
+    for (frames, mut starts) in recorded.other_calls() {
+        starts.retain(|&call| prices.is_steady(call));
+        let stack = places.of(frames);
+        if let Some(line) = Line::of(&stack).filter(|_| !starts.is_empty()) {
+            calls
+                .entry(line)
+                .or_insert(Called { starts: BTreeSet::new(), stack })
+                .starts
+                .extend(starts);
         }
     }
     calls
 }
 
 impl Report {
+    /// Of one process.
     pub fn new(
-        mut orders: Orders,
+        orders: &mut Orders,
         recorded: &Process,
         allowed: &Suppressions,
     ) -> Result<Self, String> {
-        let (mut trace, mut events, mut places) =
-            (Vec::new(), Windows::default(), std::mem::take(&mut orders.places));
+        let (mut trace, mut events) = (Vec::new(), Windows::default());
         recorded.write(&mut trace, "").map_err(|error| error.to_string())?;
         events.read(&mut &trace[..])?;
         events.price(|prices| {
+            let mut places = std::mem::take(&mut orders.places);
             let calls = steady_calls(recorded, prices, &mut places);
             let mut report =
-                Self::of_waits(&orders, &calls, prices, allowed, &mut places);
-            report.add_copies(&orders, &calls, prices);
+                Self::of_waits(orders, &calls, prices, allowed, &mut places);
+            report.add_copies(orders, &calls, prices);
             if let Some(&(.., process)) = orders.waits.first() {
                 edits::suggest(
                     &mut report.waits,
@@ -91,10 +101,32 @@ impl Report {
                     &mut places,
                 );
             }
-            report.add_staged_uploads(&orders, &calls, prices, allowed, &mut places);
-            report.waits.sort_by(|a, b| b.saves_us.total_cmp(&a.saves_us));
+            report.add_unjudged(orders, &calls, prices, allowed, &mut places);
+            report.sort();
+            orders.places = places;
             report
         })
+    }
+
+    fn sort(&mut self) {
+        self.waits.sort_by(|a, b| {
+            b.saves_us.total_cmp(&a.saves_us).then(a.place.line.cmp(&b.place.line))
+        });
+    }
+
+    /// Adds the lines that wait only in another process, such as the rank that logs.
+    pub fn include(mut self, other: Self) -> Self {
+        for wait in other.waits {
+            if self
+                .waits
+                .iter()
+                .all(|own| (&own.place, &own.inside) != (&wait.place, &wait.inside))
+            {
+                self.waits.push(Wait { goes_together: false, ..wait });
+            }
+        }
+        self.sort();
+        self
     }
 
     fn of_waits(
@@ -110,7 +142,7 @@ impl Report {
             prices.step_us(
                 &lines
                     .iter()
-                    .flat_map(|&line| calls[line].difference(&staged))
+                    .flat_map(|&line| calls[line].starts.difference(&staged))
                     .copied()
                     .collect(),
                 &none,
@@ -181,8 +213,8 @@ Some(format!("Keep either this or the wait at {}. With both gone, there is a rac
         }
     }
 
-    /// They order nothing, so the checker has no wait for them.
-    fn add_staged_uploads(
+    /// The lines that wait in the timed run, and for which the checker has no wait.
+    fn add_unjudged(
         &mut self,
         orders: &Orders,
         calls: &Calls,
@@ -190,39 +222,49 @@ Some(format!("Keep either this or the wait at {}. With both gone, there is a rac
         allowed: &Suppressions,
         places: &mut Places,
     ) {
-        let staged = prices.staged_uploads();
-        for ((line, _), copies) in orders.copies.iter().filter(|((line, action), _)| {
-            *action == Action::Upload && orders.waits.iter().all(|one| one.0 != *line)
-        }) {
-            let own = BTreeSet::from_iter(
-                calls
-                    .get(line)
-                    .into_iter()
-                    .flat_map(|own| own.intersection(&staged))
-                    .copied(),
-            );
-            self.waits.extend((!own.is_empty()).then(|| Wait {
+        let (waiting, staged) = (prices.waiting_calls(), prices.staged_uploads());
+        for (line, Called { starts, stack }) in calls {
+            let own = starts & &waiting;
+            if own.is_empty() || orders.waits.iter().any(|(judged, ..)| judged == line)
+            {
+                continue;
+            }
+            let upload = orders
+                .copies
+                .get(&(line.clone(), Action::Upload))
+                .filter(|_| own.is_subset(&staged));
+            let why = match upload {
+                Some(_) => {
+                    "It waits while its pageable source is read. The CPU's later writes to that are not seen. Pin the source, and run this again."
+                }
+                None => {
+                    "It waited in the timed run, but not in the checked one. Make both runs take the same path, and run this again."
+                }
+            };
+            let operator = upload.and_then(|copies| copies.side.operator.as_ref());
+            self.waits.push(Wait {
                 place: line.own.clone(),
                 inside: line.inside.clone(),
-                source: copies.side.source.clone(),
+                source: places.source(&line.own),
                 verdict: Verdict::Undecided,
-                saves_us: (self.step_us - prices.step_us(&own, &BTreeSet::new())).max(0.0),
+                saves_us: (self.step_us - prices.step_us(&own, &BTreeSet::new()))
+                    .max(0.0),
                 guards: Vec::new(),
                 edit: None,
                 replacement: None,
-                why: Some("It waits while its pageable source is read. The CPU's later writes to that are not seen. Pin the source, and run this again.".into()),
+                why: Some(why.into()),
                 reads_value: false,
                 is_accidental: false,
                 goes_together: false,
-                is_allowed: allowed.find([&copies.side; 2]).is_some(),
+                is_allowed: allowed.find_among(stack, operator).is_some(),
                 excerpt: places.excerpt(&line.own, 3),
-            }));
+            });
         }
     }
 
     fn add_copies(&mut self, orders: &Orders, calls: &Calls, prices: &Prices) {
         for ((line, action), copies) in &orders.copies {
-            let Some(own) = calls.get(line) else { continue };
+            let Some(Called { starts: own, .. }) = calls.get(line) else { continue };
             let is_value = self.waits.iter().any(|wait| {
                 wait.reads_value
                     && (&wait.place, &wait.inside) == (&line.own, &line.inside)

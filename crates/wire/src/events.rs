@@ -13,6 +13,10 @@ pub const CLOSED: &str = "closed";
 /// Or with this one, if it has failed.
 pub const FAILED: &str = "failed";
 pub const MOST_EVENTS: u64 = 2_000_000;
+/// In nanoseconds. A launch that comes sooner after the last stack needs none.
+pub const BETWEEN_LINES: u64 = 100_000;
+/// The annotation around a run of Python's garbage collector, as `torch.profiler` names it.
+pub const COLLECTOR: &str = "Python GC";
 /// The file begins with two words: how many bytes of events follow, and whether work has been queued.
 pub const HEADER_BYTES: usize = 16;
 
@@ -52,6 +56,35 @@ pub struct Host {
     pub stack: u64,
     /// For a copy's call, the CPU time of its thread since that thread's last copy.
     pub busy: u64,
+    /// For a launch, the address of the PyTorch module that makes it, or 0.
+    pub module: u64,
+    /// For an upload's call, a number that is the same for one source, or 0.
+    pub source: u64,
+}
+
+impl Host {
+    pub fn new(kind: HostKind, start: u64) -> Self {
+        Self {
+            kind,
+            name: 0,
+            start,
+            end: start,
+            thread: 0,
+            correlation: 0,
+            stack: 0,
+            busy: 0,
+            module: 0,
+            source: 0,
+        }
+    }
+}
+
+/// Where a thread was, in native code. The time is on Linux's monotonic clock.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sample {
+    pub time: u64,
+    pub thread: u32,
+    pub stack: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -75,6 +108,17 @@ pub enum Event {
     Name(String),
     Stack(u64, Vec<Frame>),
     Gpu(u32, String),
+    Sample(Sample),
+    Sampling {
+        has_python: bool,
+        is_native_on: bool,
+    },
+    /// A thread's number, and its `pthread_t`.
+    Thread(u32, u64),
+    /// One moment on CUPTI's clock, and on Linux's monotonic one.
+    Clocks([u64; 2]),
+    /// Whether all of this source was as it had been before.
+    Compared(u64, bool),
     Loaded(Loaded),
     /// CUPTI had no room for so many records.
     Dropped(u64),
@@ -98,6 +142,8 @@ impl Event {
                     .put(host.correlation)
                     .put(host.stack)
                     .put(host.busy)
+                    .put(host.module)
+                    .put(host.source)
             }
             Self::Work(work) => {
                 out.put('w')
@@ -113,6 +159,15 @@ impl Event {
             Self::Name(name) => out.put('n').put(name),
             Self::Stack(id, frames) => out.put('s').put(id).add(frames),
             Self::Gpu(device, name) => out.put('g').put(device).put(name),
+            Self::Sample(one) => {
+                out.put('p').put(one.time).put(one.thread).put(one.stack)
+            }
+            Self::Sampling { has_python, is_native_on } => {
+                out.put('o').put(has_python).put(is_native_on)
+            }
+            Self::Thread(number, id) => out.put('t').put(number).put(id),
+            Self::Clocks([cupti, monotonic]) => out.put('c').put(cupti).put(monotonic),
+            Self::Compared(source, is_same) => out.put('m').put(source).put(is_same),
             Self::Loaded(loaded) => out.put('k').add(loaded),
             Self::Dropped(count) => out.put('d').put(count),
             Self::Full => out.put('u'),
@@ -152,6 +207,8 @@ impl Event {
                 correlation: reader.take()?,
                 stack: reader.take()?,
                 busy: reader.take()?,
+                module: reader.take()?,
+                source: reader.take()?,
             }),
             'w' => Self::Work(Work {
                 kind: reader.one_of(WorkKind::ALL)?,
@@ -166,6 +223,18 @@ impl Event {
             'n' => Self::Name(reader.take()?),
             's' => Self::Stack(reader.take()?, Field::read(reader)?),
             'g' => Self::Gpu(reader.take()?, reader.take()?),
+            'p' => Self::Sample(Sample {
+                time: reader.take()?,
+                thread: reader.take()?,
+                stack: reader.take()?,
+            }),
+            'o' => Self::Sampling {
+                has_python: reader.take()?,
+                is_native_on: reader.take()?,
+            },
+            't' => Self::Thread(reader.take()?, reader.take()?),
+            'c' => Self::Clocks([reader.take()?, reader.take()?]),
+            'm' => Self::Compared(reader.take()?, reader.take()?),
             'k' => Self::Loaded(Field::read(reader)?),
             'd' => Self::Dropped(reader.take()?),
             'u' => Self::Full,

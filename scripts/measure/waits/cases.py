@@ -12,7 +12,7 @@ from measure.harness.commands import check, python, run, side_by_side
 from measure.harness.recording import Recording
 
 HERE = Path(__file__).parent / "programs"
-REPEATS = 3
+REPEATS = 5
 os.environ["OMP_NUM_THREADS"] = "1"
 
 # A program's file and name, and its marked lines, each with whether it reads a value.

@@ -111,3 +111,14 @@ fn it_fails_where_the_check_does() {
         .run(&format!("waits python3 -B {} race", program("habits.py")))
         .ended(3, "until the command passes");
 }
+
+#[test]
+fn a_wait_that_only_the_timed_run_makes_is_undecided_and_denied() {
+    let outcome = Bench::new("").waits("--deny", "only_when_timed");
+    outcome.ended(3, "does not allow 1 of these");
+    assert!(
+        outcome.stdout.contains("It waited in the timed run"),
+        "{}",
+        outcome.stdout
+    );
+}

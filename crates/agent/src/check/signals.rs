@@ -3,7 +3,7 @@
 
 use super::faults;
 use crate::shared::loader::Next;
-use crate::shared::os;
+use crate::shared::os::{self, action, handler_of};
 use crate::sys::libc;
 use std::cell::UnsafeCell;
 use std::ffi::c_int;
@@ -26,23 +26,6 @@ const fn bit(signal: c_int) -> u64 {
 
 /// A fault that is blocked kills the process, so these are taken out of every mask.
 const OURS: u64 = bit(SIGSEGV) | bit(SIGTRAP);
-
-const fn action(handler: usize, flags: u32, blocked: u64) -> Action {
-    Action {
-        // SAFETY: any word is a handler or none. Only the kernel and `handle` call it, as its flags say.
-        __sigaction_handler: unsafe {
-            std::mem::transmute::<usize, libc::sigaction__bindgen_ty_1>(handler)
-        },
-        sa_mask: Mask { __val: [blocked; 16] },
-        sa_flags: flags as c_int,
-        sa_restorer: None,
-    }
-}
-
-fn handler_of(action: &Action) -> usize {
-    // SAFETY: both of the union's fields are one word.
-    unsafe { std::mem::transmute(action.__sigaction_handler) }
-}
 
 fn has_flag(action: &Action, flag: u32) -> bool {
     action.sa_flags as u32 & flag != 0

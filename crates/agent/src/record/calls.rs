@@ -1,11 +1,11 @@
 //! Times the driver's calls that queue work, wait for it, allocate or load code.
 
-use super::operators;
 use super::queue::{now, record};
+use super::{operators, samples, uploads};
 use crate::shared::cupti::Subscriber;
-use crate::shared::os;
+use crate::shared::{os, python};
 use crate::sys::cuda;
-use inflight_wire::events::HostKind;
+use inflight_wire::events::{Host, HostKind};
 use inflight_wire::{CallKind, Place};
 use std::cell::Cell;
 use std::sync::OnceLock;
@@ -52,8 +52,16 @@ pub unsafe extern "C" fn callback(
         if *start == 0 {
             return;
         }
+        let mut event = Host {
+            correlation: data.correlationId,
+            ..Host::new(HostKind::Call, *start)
+        };
+        if kind.queues_work() {
+            samples::follow_this_thread();
+        }
         if kind == CallKind::Launch {
             HAS_LAUNCHED.store(true, Relaxed);
+            event.module = python::running_module() as u64;
         } else {
             operators::keep_running_one();
         }
@@ -64,10 +72,18 @@ pub unsafe extern "C" fn callback(
         {
             word.store(1, Relaxed);
         }
-        let busy = name
-            .starts_with("cuMemcpyHtoD")
-            .then(os::thread_cpu_time)
-            .map_or(0, |time| time - BUSY.replace(time));
-        record(HostKind::Call, name.as_bytes(), *start, data.correlationId, busy);
+        if name.starts_with("cuMemcpyHtoD") {
+            let time = os::thread_cpu_time();
+            event.busy = time - BUSY.replace(time);
+            // SAFETY: the caller's promise. The arguments of each such function begin alike.
+            let given = name.contains("_v2").then(|| unsafe {
+                data.functionParams.cast::<cuda::cuMemcpyHtoD_v2_params>().as_ref()
+            });
+            event.source = given
+                .flatten()
+                .and_then(|one| uploads::note(one.srcHost as usize, one.ByteCount))
+                .unwrap_or(0);
+        }
+        record(name.as_bytes(), event);
     });
 }

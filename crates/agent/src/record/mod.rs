@@ -3,9 +3,12 @@
 
 mod activity;
 mod calls;
+mod collector;
 mod nvtx;
 mod operators;
 mod queue;
+mod samples;
+mod uploads;
 mod writer;
 
 pub use writer::{fail, start};

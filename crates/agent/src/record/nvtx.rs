@@ -3,7 +3,7 @@
 use super::queue::{now, record};
 use crate::shared::os;
 use crate::sys::{cuda, libc};
-use inflight_wire::events::HostKind;
+use inflight_wire::events::{Host, HostKind};
 use std::cell::RefCell;
 use std::ffi::c_char;
 use std::sync::{Mutex, PoisonError};
@@ -86,7 +86,7 @@ fn add(all: &mut Vec<Range>, range: Range) {
 
 fn close(range: Option<Range>) {
     if let Some((name, start)) = range {
-        os::keeping_errno(|| record(HostKind::Nvtx, &name, start, 0, 0));
+        os::keeping_errno(|| record(&name, Host::new(HostKind::Nvtx, start)));
     }
 }
 

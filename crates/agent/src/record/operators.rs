@@ -2,7 +2,7 @@
 
 use super::queue::{LONG, now, record};
 use crate::shared::torch::{ANNOTATIONS, Callback, Callbacks, OPERATORS, Record};
-use inflight_wire::events::HostKind;
+use inflight_wire::events::{Host, HostKind};
 use std::cell::{Cell, RefCell};
 use std::sync::OnceLock;
 
@@ -55,7 +55,7 @@ extern "C" fn end_operator(ending: Record, _context: usize) {
             || name(ending) == b"aten::pin_memory"
             || now().is_some_and(|end| end >= start + LONG)
         {
-            record(HostKind::Operator, name(ending), start, 0, 0);
+            record(name(ending), Host::new(HostKind::Operator, start));
         }
     }
 }
@@ -80,6 +80,6 @@ extern "C" fn end_annotation(ending: Record, _context: usize) {
         open.borrow_mut().extract_if(.., |(running, _)| *running == ending).next()
     });
     if let Ok(Some((_, start))) = ended {
-        record(HostKind::Annotation, name(ending), start, 0, 0);
+        record(name(ending), Host::new(HostKind::Annotation, start));
     }
 }

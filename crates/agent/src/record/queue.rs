@@ -2,7 +2,7 @@
 
 use crate::shared::inside::{self, Inside};
 use crate::shared::stack::Stack;
-use inflight_wire::events::{Event, Host, HostKind, MOST_EVENTS};
+use inflight_wire::events::{BETWEEN_LINES, Event, Host, HostKind, MOST_EVENTS};
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -51,6 +51,13 @@ impl Queue {
         number
     }
 
+    pub fn stack(&mut self, stack: &Stack) -> u64 {
+        if self.stacks.insert(stack.id()) {
+            self.push(Event::Stack(stack.id(), stack.frames()));
+        }
+        stack.id()
+    }
+
     pub fn push(&mut self, event: Event) {
         self.events.push(event);
         self.count += 1;
@@ -60,43 +67,30 @@ impl Queue {
     }
 }
 
-/// Records what this thread has done from `start` until now.
-pub fn record(kind: HostKind, name: &[u8], start: u64, correlation: u32, busy: u64) {
+/// Records what this thread has done from that event's start until now.
+pub fn record(name: &[u8], event: Host) {
     thread_local! {
         static LAST_END: Cell<u64> = const { Cell::new(0) };
-        static NEXT_STACK: Cell<u64> = const { Cell::new(0) };
+        /// For any call, and for a launch in a module.
+        static NEXT_STACK: Cell<[u64; 2]> = const { Cell::new([0; 2]) };
     }
     let Some(end) = now() else { return };
     let _inside = Inside::enter();
     let is_due = name.ends_with(b"Synchronize")
         || end.saturating_sub(LAST_END.get()) >= LONG
-        || end >= NEXT_STACK.get();
-    let stack = (is_due && kind != HostKind::Nvtx).then(|| {
+        || end >= NEXT_STACK.get()[usize::from(event.module != 0)];
+    let stack = (is_due && event.kind != HostKind::Nvtx).then(|| {
         let (stack, cost) =
             (Stack::of_call(), now().unwrap_or(end).saturating_sub(end));
-        NEXT_STACK.set(if cost > CHEAP_STACK {
-            end + BETWEEN_STACKS * cost
-        } else {
-            0
-        });
+        let next = if cost > CHEAP_STACK { end + BETWEEN_STACKS * cost } else { 0 };
+        NEXT_STACK.set([next, next.max(end + BETWEEN_LINES)]);
         stack
     });
-    if kind == HostKind::Call {
+    if event.kind == HostKind::Call {
         LAST_END.set(end);
     }
     let (thread, mut queue) = (inside::thread() as u32, queue());
-    if let Some(new) = stack.as_ref().filter(|stack| queue.stacks.insert(stack.id())) {
-        queue.push(Event::Stack(new.id(), new.frames()));
-    }
-    let (name, stack) = (queue.name(name), stack.map_or(0, |stack| stack.id()));
-    queue.push(Event::Host(Host {
-        kind,
-        name,
-        start,
-        end,
-        thread,
-        correlation,
-        stack,
-        busy,
-    }));
+    let (name, stack) =
+        (queue.name(name), stack.map_or(0, |stack| queue.stack(&stack)));
+    queue.push(Event::Host(Host { name, end, thread, stack, ..event }));
 }

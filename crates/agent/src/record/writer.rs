@@ -1,8 +1,8 @@
 //! Begins and ends the recording, and writes the queue out meanwhile.
 
 use super::activity::{ACTIVITY, Activity};
-use super::queue::{IS_ACTIVE, IS_RECORDING, queue};
-use super::{calls, operators};
+use super::queue::{IS_ACTIVE, IS_RECORDING, now, queue};
+use super::{calls, collector, operators, samples, uploads};
 use crate::shared::cupti::Subscriber;
 use crate::shared::inside::Inside;
 use crate::shared::loader::Next;
@@ -54,6 +54,7 @@ fn writer() -> MutexGuard<'static, Option<Writer>> {
 
 impl Writer {
     fn write(&mut self) -> io::Result<()> {
+        samples::collect();
         let (events, mut bytes) = (std::mem::take(&mut queue().events), Vec::new());
         for event in events {
             if let Event::Work(work) = event
@@ -80,6 +81,7 @@ fn finish(failure: Option<&str>, mark: Option<&str>) {
     let mut held = IS_ACTIVE.load(Relaxed).then(writer);
     let Some(mut writer) = held.as_mut().and_then(|held| held.take()) else { return };
     IS_RECORDING.store(false, Relaxed);
+    samples::stop();
     ACTIVITY.get().inspect(|activity| activity.finish());
     queue().events.extend(failure.map(|why| Event::Failure(why.into())));
     let _ = writer.write();
@@ -145,7 +147,11 @@ extern "C" fn in_child() {
 }
 
 fn begin(activity: &Activity) -> Result<(), String> {
-    activity.enable().map(|()| IS_RECORDING.store(true, Relaxed))
+    activity.enable()?;
+    IS_RECORDING.store(true, Relaxed);
+    let clocks = [now().unwrap_or(0), os::now()];
+    queue().push(Event::Clocks(clocks));
+    Ok(())
 }
 
 /// The program's signals must not be given to the agent's thread.
@@ -191,6 +197,8 @@ fn keep_writing(activity: &Activity, [skip, length]: [f64; 2]) -> Result<(), Str
             finish(None, Some(CLOSED));
             return Ok(());
         }
+        drop(held);
+        uploads::compare_one();
     }
 }
 
@@ -202,6 +210,12 @@ fn subscribe(window: [f64; 2]) -> Result<(), String> {
     let activity = ACTIVITY.get_or_init(|| activity);
     calls::enable(subscriber)?;
     operators::attach();
+    collector::attach();
+    let can_sample = samples::start();
+    queue().push(Event::Sampling {
+        has_python: python::is_present(),
+        is_native_on: can_sample,
+    });
     if window[0] == 0.0 {
         begin(activity)?;
     }

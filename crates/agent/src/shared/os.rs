@@ -142,3 +142,20 @@ pub unsafe fn strings(
         (!list.is_null()).then(|| unsafe { *list.add(at) }).filter(|one| !one.is_null())
     })
 }
+
+pub const fn action(handler: usize, flags: u32, blocked: u64) -> libc::sigaction {
+    libc::sigaction {
+        // SAFETY: any word is a handler or none. Only the kernel and the agent's handler call it, as its flags say.
+        __sigaction_handler: unsafe {
+            std::mem::transmute::<usize, libc::sigaction__bindgen_ty_1>(handler)
+        },
+        sa_mask: libc::sigset_t { __val: [blocked; 16] },
+        sa_flags: flags as i32,
+        sa_restorer: None,
+    }
+}
+
+pub fn handler_of(action: &libc::sigaction) -> usize {
+    // SAFETY: both of the union's fields are one word.
+    unsafe { std::mem::transmute(action.__sigaction_handler) }
+}

@@ -19,12 +19,14 @@ struct Version {
     links: unsafe fn(Pointer) -> [Pointer; 2],
     /// Of a frame and its code object: how many bytes into the bytecode it is.
     position: unsafe fn(Pointer, Pointer) -> i32,
+    /// Of a frame: the word of its first local variable. It must have one.
+    first_local: unsafe fn(Pointer) -> usize,
     /// Of a code object: its file's name and its function's.
     names: unsafe fn(Pointer) -> [Pointer; 2],
 }
 
 macro_rules! version {
-    ($module:ident::$frame_type:ident, |$state:ident| $innermost:expr, |$frame:ident, $bytecode:pat_param| $previous:expr, $code:expr, $position:expr) => {{
+    ($module:ident::$frame_type:ident.$locals:ident, |$state:ident| $innermost:expr, |$frame:ident, $bytecode:pat_param| $previous:expr, $code:expr, $position:expr) => {{
         use sys::$module::*;
         // SAFETY: each is given a pointer to that struct, and follows only pointers that CPython does.
         #[allow(clippy::macro_metavars_in_unsafe)]
@@ -33,6 +35,7 @@ macro_rules! version {
                 innermost: |state| { let $state = &*state.cast::<_ts>(); $innermost as Pointer },
                 links: |frame| { let $frame = &*frame.cast::<$frame_type>(); [$previous as Pointer, $code as Pointer] },
                 position: |frame, code| { let ($frame, $bytecode) = (&*frame.cast::<$frame_type>(), code.cast::<PyCodeObject>()); $position },
+                first_local: |frame| *(&raw const (*frame.cast::<$frame_type>()).$locals).cast(),
                 names: |code| { let code = code.cast::<PyCodeObject>(); [(*code).co_filename as Pointer, (*code).co_name as Pointer] },
             }
         }
@@ -50,42 +53,42 @@ fn version(minor: u32) -> Option<Version> {
     const FLAGS: usize = 3;
     Some(match minor {
         9 => version!(
-            python3_9::_frame,
+            python3_9::_frame.f_localsplus,
             |state| state.frame,
             |frame, _| frame.f_back,
             frame.f_code,
             frame.f_lasti
         ),
         10 => version!(
-            python3_10::_frame,
+            python3_10::_frame.f_localsplus,
             |state| state.frame,
             |frame, _| frame.f_back,
             frame.f_code,
             frame.f_lasti.wrapping_mul(2)
         ),
         11 => version!(
-            python3_11::_PyInterpreterFrame,
+            python3_11::_PyInterpreterFrame.localsplus,
             |state| (*state.cframe).current_frame,
             |frame, code| frame.previous,
             frame.f_code,
             distance(frame.prev_instr, &raw const (*code).co_code_adaptive)
         ),
         12 => version!(
-            python3_12::_PyInterpreterFrame,
+            python3_12::_PyInterpreterFrame.localsplus,
             |state| (*state.cframe).current_frame,
             |frame, code| frame.previous,
             if frame.owner < OWN { frame.f_code as usize } else { 0 },
             distance(frame.prev_instr, &raw const (*code).co_code_adaptive)
         ),
         13 => version!(
-            python3_13::_PyInterpreterFrame,
+            python3_13::_PyInterpreterFrame.localsplus,
             |state| state.current_frame,
             |frame, code| frame.previous,
             if frame.owner < OWN { frame.f_executable as usize } else { 0 },
             distance(frame.instr_ptr, &raw const (*code).co_code_adaptive)
         ),
         14 => version!(
-            python3_14::_PyInterpreterFrame,
+            python3_14::_PyInterpreterFrame.localsplus,
             |state| state.current_frame,
             |frame, code| frame.previous,
             if frame.owner < OWN { frame.f_executable.bits & !FLAGS } else { 0 },
@@ -153,6 +156,7 @@ unsafe fn is_of_type(object: Pointer, wanted: usize) -> bool {
 #[derive(Clone, Copy)]
 pub struct Place {
     python: &'static Python,
+    frame: Pointer,
     code: Pointer,
     byte: i32,
 }
@@ -176,6 +180,7 @@ pub fn places() -> impl Iterator<Item = Place> + Clone {
                     let code = links(frame)[1];
                     is_of_type(code, python.code_type).then(|| Place {
                         python,
+                        frame,
                         code,
                         byte: position(frame, code),
                     })
@@ -189,7 +194,31 @@ pub fn position() -> [usize; 2] {
     places().next().map_or([0; 2], |place| [place.code as usize, place.byte as usize])
 }
 
+/// The address of the innermost `torch.nn.Module` that is being called, or 0. It tells one layer from its like.
+pub fn running_module() -> usize {
+    const NEAR: usize = 12;
+    let call = places().take(NEAR).find(|place| place.is_in(b"_wrapped_call_impl"));
+    // SAFETY: that function's first local is `self`. The word is not followed. From 3.14, its lowest bits are flags.
+    call.map_or(
+        0,
+        |place| unsafe { (place.python.version.first_local)(place.frame) } & !3,
+    )
+}
+
 impl Place {
+    fn is_in(self, function: &[u8]) -> bool {
+        let (&Python { string_type, length, character, .. }, [_, name]) =
+            (self.python, self.names());
+        // SAFETY: as in `frame`.
+        unsafe {
+            is_of_type(name, string_type)
+                && length(name) == function.len() as isize
+                && (0..)
+                    .zip(function)
+                    .all(|(at, &letter)| character(name, at) == letter.into())
+        }
+    }
+
     fn names(self) -> [Pointer; 2] {
         // SAFETY: it is the code of a running frame.
         unsafe { (self.python.version.names)(self.code) }

@@ -40,6 +40,7 @@ pub const CLOCK_MONOTONIC: u32 = 1;
 pub const CLOCK_THREAD_CPUTIME_ID: u32 = 3;
 pub const SIGSEGV: u32 = 11;
 pub const SIGTRAP: u32 = 5;
+pub const SIGURG: u32 = 23;
 pub const SA_SIGINFO: u32 = 4;
 pub const SA_ONSTACK: u32 = 134217728;
 pub const SA_RESTART: u32 = 268435456;
@@ -82,6 +83,9 @@ pub const SYS_sendmmsg: u32 = 307;
 pub const SYS_sendmsg: u32 = 46;
 pub const SYS_sendto: u32 = 44;
 pub const SYS_time: u32 = 201;
+pub const SYS_timer_create: u32 = 222;
+pub const SYS_timer_delete: u32 = 226;
+pub const SYS_timer_settime: u32 = 223;
 pub const SYS_truncate: u32 = 76;
 pub const SYS_vmsplice: u32 = 278;
 pub const SYS_write: u32 = 1;
@@ -111,6 +115,7 @@ pub struct timespec {
     pub tv_sec: __time_t,
     pub tv_nsec: __syscall_slong_t,
 }
+pub type pthread_t = ffi::c_ulong;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union pthread_attr_t {
@@ -288,6 +293,17 @@ pub struct siginfo_t__bindgen_ty_1__bindgen_ty_7 {
     pub _syscall: ffi::c_int,
     pub _arch: ffi::c_uint,
 }
+pub const SI_ASYNCNL: _bindgen_ty_22 = -60;
+pub const SI_DETHREAD: _bindgen_ty_22 = -7;
+pub const SI_TKILL: _bindgen_ty_22 = -6;
+pub const SI_SIGIO: _bindgen_ty_22 = -5;
+pub const SI_ASYNCIO: _bindgen_ty_22 = -4;
+pub const SI_MESGQ: _bindgen_ty_22 = -3;
+pub const SI_TIMER: _bindgen_ty_22 = -2;
+pub const SI_QUEUE: _bindgen_ty_22 = -1;
+pub const SI_USER: _bindgen_ty_22 = 0;
+pub const SI_KERNEL: _bindgen_ty_22 = 128;
+pub type _bindgen_ty_22 = ffi::c_int;
 pub type __sighandler_t =
     ::core::option::Option<unsafe extern "C" fn(arg1: ffi::c_int)>;
 #[repr(C)]
@@ -431,6 +447,7 @@ unsafe extern "C" {
         __data: *mut ffi::c_void,
     ) -> ffi::c_int;
     pub fn clock_gettime(__clock_id: clockid_t, __tp: *mut timespec) -> ffi::c_int;
+    pub fn pthread_self() -> pthread_t;
     pub fn pthread_atfork(
         __prepare: ::core::option::Option<unsafe extern "C" fn()>,
         __parent: ::core::option::Option<unsafe extern "C" fn()>,

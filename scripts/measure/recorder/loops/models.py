@@ -41,7 +41,7 @@ def loop(causes: str, model: str) -> Callable[[Kind], Kind]:
 def turn_on_the_gpu() -> Iterator[None]:
     """Processes take turns on the GPU, and start up and write their traces side by side."""
     torch.cuda.synchronize()
-    with open(__file__, "rb") as file:
+    with open(torch.__file__, "rb") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield
         torch.cuda.synchronize()

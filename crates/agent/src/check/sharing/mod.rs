@@ -167,12 +167,7 @@ impl Agent {
         source: &Source,
         stream: Option<StreamName>,
     ) -> Option<[usize; 2]> {
-        let key = (source.site(), stream);
-        if !self.sharing.sides.contains_key(&key) {
-            let side = self.side(source, false, stream)?;
-            self.findings.log.append(&Record::Shared(side.into()))?;
-            self.sharing.sides.insert(key, self.sharing.sides.len());
-        }
+        // The file comes first, since a log with such a side and no file counts as damaged.
         let (sharing, beside) = (&mut self.sharing, self.findings.log.file()?);
         let file = sharing
             .file
@@ -181,8 +176,14 @@ impl Agent {
             })
             .as_mut()?;
         file.grow_to((sharing.used + ENTRY_BYTES).next_power_of_two()).ok()?;
-        sharing.used += ENTRY_BYTES;
-        Some([sharing.used - ENTRY_BYTES, sharing.sides[&key]])
+        let key = (source.site(), stream);
+        if !self.sharing.sides.contains_key(&key) {
+            let side = self.side(source, false, stream)?;
+            self.findings.log.append(&Record::Shared(side.into()))?;
+            self.sharing.sides.insert(key, self.sharing.sides.len());
+        }
+        self.sharing.used += ENTRY_BYTES;
+        Some([self.sharing.used - ENTRY_BYTES, self.sharing.sides[&key]])
     }
 
     fn log_shared(
