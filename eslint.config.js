@@ -4,6 +4,6 @@ import globals from "globals";
 export default [
   { ignores: ["target/", "src/book/"] },
   js.configs.recommended,
-  { files: ["assets/web/**"], languageOptions: { sourceType: "script", globals: globals.browser } },
+  { files: ["assets/web/**", "crates/**"], languageOptions: { sourceType: "script", globals: globals.browser } },
   { files: ["scripts/**", "tests/**"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];

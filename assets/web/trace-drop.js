@@ -6,6 +6,17 @@
 (() => {
   const { html, button } = Dom;
 
+  const KEY = "inflight-diagnosis";
+
+  /** Storage may be forbidden or full. @template T @param {(storage: Storage) => T} use */
+  function stored(use) {
+    try {
+      return use(sessionStorage);
+    } catch {
+      return undefined;
+    }
+  }
+
   /** Runs in the worker, from its source text, and so can use nothing around it. */
   function work() {
     onmessage = (/** @type {MessageEvent<{module: WebAssembly.Module, file: Blob}>} */ { data: { module, file } }) => {
@@ -66,7 +77,7 @@
       const choices = [button("Choose a trace", () => picker.click(), { class: "primary" })];
       const { sample } = this.dataset;
       if (sample) choices.push(button("Try a sample", () => this.diagnose("the sample", async () => new Blob([await bytesAt(sample)]))));
-      const invitation = html("p", {}, "Drop a .json, .json.gz or .json.zst from torch.profiler here. It is read in your browser, and is sent nowhere.");
+      const invitation = html("p", {}, "Drop a .json, .json.gz or .json.zst from inflight diagnose or torch.profiler here. It is read in your browser, and is sent nowhere.");
       this.replaceChildren(html("div", { class: "target" }, invitation, html("div", { class: "controls" }, ...choices), picker), this.status, this.running, this.result);
 
       // A file dropped beside the box would otherwise take the page's place.
@@ -79,22 +90,23 @@
         if (!isFile(event)) return;
         event.preventDefault();
         this.classList.remove("over");
-        this.scrollIntoView({ block: "nearest" });
+        this.scrollIntoView({ block: "start" });
         const { files, items } = /** @type {DataTransfer} */ (event.dataTransfer);
         const [file] = files;
         if (files.length > 1 || items[0]?.webkitGetAsEntry()?.isDirectory) this.end("Each rank has a trace of its own, so drop one. To find the slowest, give their folder to inflight diagnose in a terminal.");
         else if (file) this.diagnose(file.name, async () => file);
       }, early);
-      if (history.state?.diagnosis) this.show(history.state.diagnosis);
+      const kept = stored((storage) => storage.getItem(KEY));
+      if (kept) this.show(JSON.parse(kept));
     }
 
-    /** It is kept with this entry of the history, for a reader who follows a link and comes back.
+    /** It is kept until the tab is closed, for a reader who follows a link and comes back.
      * @param {{name: string, html: string}} diagnosis */
     show(diagnosis) {
       this.end(`The diagnosis of ${diagnosis.name}:`);
       // The renderer has escaped every name from the trace.
       this.result.innerHTML = diagnosis.html;
-      history.replaceState({ ...history.state, diagnosis }, "");
+      stored((storage) => storage.setItem(KEY, JSON.stringify(diagnosis)));
     }
 
     /** @param {string} message */
@@ -104,7 +116,7 @@
       if (this.running.contains(document.activeElement)) this.querySelector("button")?.focus();
       for (const part of [this.running, this.result]) part.replaceChildren();
       this.status.textContent = message;
-      history.replaceState({ ...history.state, diagnosis: undefined }, "");
+      stored((storage) => storage.removeItem(KEY));
     }
 
     /** @param {string} name @param {() => Promise<Blob>} load */
@@ -124,7 +136,10 @@
       worker.onmessage = (/** @type {MessageEvent<DiagnosisNews>} */ { data }) => {
         if (data.error) fail(data.error);
         else if (data.html === undefined) this.progress.value = data.read ?? 0;
-        else this.show({ name, html: data.html });
+        else {
+          this.show({ name, html: data.html });
+          this.scrollIntoView({ block: "start" });
+        }
       };
       try {
         this.module ??= await WebAssembly.compile(await bytesAt(this.dataset.module ?? ""));

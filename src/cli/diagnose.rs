@@ -58,7 +58,7 @@ fn refusal(trace: &Path, cause: String) -> String {
 }
 
 /// One for each process, and at least one.
-fn diagnose_files(given: &[PathBuf]) -> Result<Vec<Diagnosed>, String> {
+pub fn diagnose_files(given: &[PathBuf]) -> Result<Vec<Diagnosed>, String> {
     let (mut all, mut skipped) = (Vec::new(), Vec::new());
     for given in given {
         for trace in files(given).map_err(|cause| refusal(given, cause))? {

@@ -4,6 +4,7 @@ mod book;
 mod check;
 mod children;
 mod command;
+mod compare;
 mod diagnose;
 mod record;
 mod report;
@@ -54,6 +55,8 @@ enum Program {
     },
     /// Say what slows a step of a CUDA program, or of a trace of torch.profiler, and what each fix would save
     Diagnose(DiagnoseOptions),
+    /// Say what changed between two traces, and whether that is more than the noise
+    Compare(compare::CompareOptions),
     /// Run a CUDA program unchanged, and report its races
     Check(CheckOptions),
     /// Say which of a CUDA program's waits can go, and what each would save
@@ -76,6 +79,7 @@ pub fn main(experiments: &[Experiment]) -> ExitCode {
             exit_code(print(&format!("{}\n", serde_json::json!(all))))
         }
         Program::Diagnose(options) => own_exit_code(diagnose::run(&options)),
+        Program::Compare(options) => own_exit_code(compare::run(&options)),
         Program::Check(options) => own_exit_code(check::run(&options)),
         Program::Waits(options) => own_exit_code(waits::run(&options)),
         Program::Run { names, options } => {

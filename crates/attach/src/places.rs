@@ -131,8 +131,11 @@ impl Places {
             }
         }
         // `python -c` names its program as `exec` does any text.
-        let is_spawned =
-            places.iter().any(|place| place.file.ends_with("multiprocessing/spawn.py"));
+        let is_spawned = places.iter().any(|place| {
+            ["multiprocessing/spawn.py", "/execnet/"]
+                .iter()
+                .any(|part| place.file.contains(part))
+        });
         places
             .iter_mut()
             .rev()

@@ -134,3 +134,8 @@ def accumulate(model: Any, optimizer: Any, batches: list[Tensor]) -> None:
             model(batch).mean().backward()
     model(batches[-1]).mean().backward()  # only this one communicates
     optimizer.step()
+
+
+def reorder(frames: Any, use: Step) -> None:
+    on_gpu = torch.from_numpy(frames).cuda()  # as they are: channels last
+    use(on_gpu.permute(0, 3, 1, 2).contiguous())  # and .flip(1), if they are BGR

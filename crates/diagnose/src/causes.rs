@@ -1,9 +1,8 @@
 //! Each thing that can slow a step: how it is known, and what the book does about it.
 
-use super::program::{Job, Program};
+use super::program::Program;
 use super::replay::Change;
-use super::trace::{Activity, Direction, Interval, Kind, Memory, Work};
-use std::collections::BTreeMap;
+use super::trace::{Activity, Direction, Kind, Memory, Work};
 
 /// A few numbers, such as a loss and an accuracy.
 const SCALAR: u64 = 256;
@@ -31,7 +30,7 @@ pub enum Suspect {
     Pinning,
     Allocating,
     Starting,
-    /// The host's pauses in the function that has most of them.
+    /// The host's pauses in one function, or for one known cause.
     Pauses,
     Waits,
     Collectives,
@@ -39,7 +38,7 @@ pub enum Suspect {
 }
 
 /// Of two that would save as much, the earlier comes first.
-pub const CAUSES: [Cause; 13] = [
+pub static CAUSES: [Cause; 13] = [
     Cause {
         id: "slow_loader",
         title: "The GPU waits for the DataLoader",
@@ -129,6 +128,13 @@ pub fn is_scalar(work: &Work) -> bool {
 }
 
 impl Cause {
+    pub fn with_id(id: &str) -> &'static Self {
+        CAUSES
+            .iter()
+            .find(|cause| cause.id == id)
+            .expect("a test tries each known cause's")
+    }
+
     pub fn is_on_the_host(&self) -> bool {
         matches!(
             self.suspect,
@@ -181,7 +187,8 @@ impl Cause {
             }
             Suspect::Allocating => return Change::without(&[Activity::Allocating]),
             Suspect::Starting => return Change::without(&[Activity::Starting]),
-            Suspect::Pauses => return costliest_pauses(program),
+            // Each piece of `HostWork` has its own.
+            Suspect::Pauses => return Change::default(),
             Suspect::Waits => {
                 return Change { explicit_waits: true, ..Change::default() };
             }
@@ -204,39 +211,5 @@ impl Cause {
         };
         let packs = matches!(self.suspect, Suspect::ManySmall);
         Change { copies, packs, ..Change::default() }
-    }
-}
-
-/// A function's downloads go with it, as a checkpoint's do. Its uploads are still needed.
-fn costliest_pauses(program: &Program) -> Change {
-    let steady = || {
-        program
-            .pauses
-            .iter()
-            .filter(|pause| program.is_steady(pause.stretches[0].start))
-    };
-    let mut totals = BTreeMap::new();
-    for pause in steady() {
-        *totals.entry(pause.name()).or_insert(0.0) += pause.len();
-    }
-    let Some((name, _)) = totals.into_iter().max_by(|a, b| f64::total_cmp(&a.1, &b.1))
-    else {
-        return Change::default();
-    };
-    let own = steady().filter(|pause| pause.name() == name);
-    let spans = Vec::from_iter(own.map(|pause| Interval {
-        start: pause.stretches[0].start,
-        ..pause.stretches[pause.stretches.len() - 1]
-    }));
-    let goes = |job: &Job| {
-        let begun = &spans[..spans.partition_point(|span| span.start <= job.queued)];
-        matches!(job.work.kind, Kind::Copy(Direction::Download, _))
-            && !is_scalar(job.work)
-            && begun.last().is_some_and(|span| job.queued <= span.end)
-    };
-    Change {
-        copies: program.jobs.iter().map(goes).collect(),
-        pauses: vec![name],
-        ..Change::default()
     }
 }

@@ -1,7 +1,9 @@
 //! What each of the profiler's events is, in its old and new spellings, and in ROCm's.
 
+use super::samples::{self, Function};
 use super::steps::{self, Steps};
 use super::trace::*;
+use inflight_wire::events::COLLECTOR;
 use inflight_wire::{CallKind, Place};
 use serde::Deserialize;
 use serde_json::Value;
@@ -11,6 +13,8 @@ use std::collections::{HashMap, HashSet};
 const LONGEST_NAME: usize = 160;
 /// A shorter function of a library's can name no pause, and is not kept.
 const LONG: f64 = 500.0;
+/// Nor can one of the user's that is shorter than this hold much of a stack.
+const BRIEF: f64 = 100.0;
 const SLOW_POOL: f64 = 50.0;
 const MOST_KERNELS: usize = 10_000;
 const STARTING: [&str; 4] = [
@@ -59,6 +63,10 @@ struct Arguments {
     /// Only the agent records these.
     line: Value,
     nvtx: Value,
+    stack: Value,
+    module: Value,
+    constant: Value,
+    sampled: Value,
 }
 
 #[derive(Default)]
@@ -76,11 +84,16 @@ pub struct Collector {
     /// From the first event to the last, of each file so far and of the one being read.
     windows: Vec<Interval>,
     window: Option<Interval>,
+    functions: Vec<Function>,
 }
 
 /// Some tools write every number with a point, or as text.
 pub fn whole_number(value: &Value) -> Option<u64> {
     value.as_u64().or_else(|| Some(number(value)? as u64))
+}
+
+fn index(value: &Value) -> Option<u32> {
+    whole_number(value)?.try_into().ok()
 }
 
 /// A frame's file, without the folders that say whose machine it is.
@@ -174,6 +187,9 @@ impl Collector {
                 is_collective,
             });
         }
+        if event.cat == "sample" {
+            return self.keep_sample(event, &arguments, time);
+        }
         let is_call = matches!(&*event.cat, "runtime" | "cuda_runtime" | "cuda_driver");
         let tally = match &*event.cat {
             _ if is_call => 2,
@@ -190,18 +206,7 @@ impl Collector {
         let size =
             number(&arguments.bytes).or(number(&arguments.size)).filter(|_| is_call);
         self.sizes_of_calls.extend(correlation.zip(size.map(|bytes| bytes as u64)));
-        let id = [&event.pid, &event.tid]
-            .map(|id| number(id).map_or_else(|| id.clone(), Value::from));
-        // A thread's events come in runs.
-        let thread = match &self.last_thread {
-            Some((last, thread)) if *last == id => *thread,
-            _ => {
-                self.trace.source.process.get_or_insert_with(|| id[0].to_string());
-                let count = self.threads.len() as u32;
-                let thread = *self.threads.entry(id.clone()).or_insert(count);
-                self.last_thread.insert((id, thread)).1
-            }
-        };
+        let thread = self.thread([&event.pid, &event.tid]);
         self.trace.events.entry(thread).or_default()[tally] += 1;
         if event.cat == "user_annotation"
             && (arguments.nvtx == true || steps::is_named_as_one(&event.name))
@@ -216,6 +221,10 @@ impl Collector {
                 call: None,
             });
         }
+        if event.cat == "user_annotation" && event.name.starts_with("Optimizer.step#") {
+            let key = format!("{} {}", event.name, arguments.line);
+            self.trace.optimizer_steps.entry(key).or_default().push(time.end);
+        }
         if activity.is_none()
             && !call.is_some_and(|kind| kind.queues_work() || kind.is_wait())
         {
@@ -227,7 +236,22 @@ impl Collector {
         );
         if let Value::String(line) = &arguments.line {
             let name = self.number(&line[..line.floor_char_boundary(4 * LONGEST_NAME)]);
-            self.trace.lines.push(Line { time: time.start, name });
+            self.trace.lines.push(Line {
+                time: time.start,
+                name,
+                stack: index(&arguments.stack),
+            });
+        }
+        if event.cat == "python_function"
+            && time.len() >= BRIEF
+            && !event.name.starts_with("nn.Module: ")
+        {
+            self.functions.push(Function {
+                time,
+                thread,
+                name,
+                is_library: activity != Some(Activity::Python),
+            });
         }
         match activity {
             Some(activity) => {
@@ -239,8 +263,55 @@ impl Collector {
                 name,
                 kind,
                 correlation,
+                module: index(&arguments.module).unwrap_or(0),
+                constant: index(&arguments.constant).unwrap_or(0),
             })),
         }
+    }
+
+    fn thread(&mut self, id: [&Value; 2]) -> u32 {
+        let id = id.map(|id| number(id).map_or_else(|| id.clone(), Value::from));
+        // A thread's events come in runs.
+        match &self.last_thread {
+            Some((last, thread)) if *last == id => *thread,
+            _ => {
+                self.trace.source.process.get_or_insert_with(|| id[0].to_string());
+                let count = self.threads.len() as u32;
+                let thread = *self.threads.entry(id.clone()).or_insert(count);
+                self.last_thread.insert((id, thread)).1
+            }
+        }
+    }
+
+    fn keep_sample(&mut self, event: &Event, arguments: &Arguments, time: Interval) {
+        let Ok(about) = Sampled::deserialize(&arguments.sampled) else { return };
+        if about.is_native {
+            let name = self
+                .number(&event.name[..event.name.floor_char_boundary(LONGEST_NAME)]);
+            self.trace.samples.libraries.push((time.start, name));
+        } else if let Some(stack) = index(&arguments.stack) {
+            let thread = self.thread([&event.pid, &about.thread.into()]);
+            self.trace.samples.add(thread, time, stack, about);
+        }
+    }
+
+    /// Each line gets a stack, and each of a profiler's functions a sample.
+    fn finish_stacks(&mut self) {
+        let Trace { recorder, stacks, samples, lines, names, .. } = &mut self.trace;
+        if let Some(recorder) = recorder {
+            (*stacks, samples.period) = (
+                std::mem::take(&mut recorder.stacks),
+                recorder.sample_period_us.clamp(0.0, 1e6),
+            );
+        }
+        let mut known = HashMap::new();
+        for line in lines.iter_mut().filter(|line| line.stack.is_none()) {
+            line.stack = *known
+                .entry(line.name)
+                .or_insert_with(|| stacks.add_line(&names[line.name as usize]));
+        }
+        samples.add_functions(std::mem::take(&mut self.functions), names, stacks);
+        samples.libraries.sort_by(|a, b| a.0.total_cmp(&b.0));
     }
 
     fn kernel(&mut self, name: &str, correlation: u64) -> u32 {
@@ -251,6 +322,9 @@ impl Collector {
                 return *number;
             }
             None if count < MOST_KERNELS => {
+                self.trace
+                    .kernels
+                    .push(name[..name.floor_char_boundary(2 * LONGEST_NAME)].into());
                 _ = self.kernels.insert(name.into(), (count as u32, correlation))
             }
             None => {}
@@ -295,6 +369,7 @@ impl Collector {
 
     pub fn finish(mut self) -> Trace {
         self.put_in_order();
+        self.finish_stacks();
         if !self.trace.marks_steps() {
             let Steps { all, start_up_us, after_us } = steps::find(&self.trace);
             if steps::are_whole(&self.trace, &all) {
@@ -320,7 +395,7 @@ fn add_loading(trace: &mut Trace, firsts: HashSet<u64>) {
         trace.work.iter().filter_map(|work| Some((work.correlation?, work.time.start)));
     let starts: HashMap<u64, f64> =
         starts.filter(|(id, _)| firsts.contains(id)).collect();
-    for Call { time, thread, name, kind, correlation } in &mut trace.calls {
+    for Call { time, thread, name, kind, correlation, .. } in &mut trace.calls {
         let Some(&start) = correlation.and_then(|id| starts.get(&id)) else { continue };
         let loading = Interval { end: time.end.min(start) - LAUNCH, ..*time };
         if loading.len() >= 2.0 * LONG
@@ -390,7 +465,8 @@ fn activity_of(Event { cat, name, .. }: &Event, length: f64) -> Option<Activity>
         "python_function" if is_long && has(&["profiler/profiler.py"]) => {
             Activity::Profiling
         }
-        "python_function" if is_outside_pytorch(name) => Activity::Python,
+        _ if name == COLLECTOR => is_long.then_some(Activity::Collecting)?,
+        "python_function" if !samples::is_library(name) => Activity::Python,
         // Annotations come again as `gpu_user_annotation`, once for each stream.
         _ if cat == "python_function" => is_long.then_some(Activity::Other)?,
         _ if name.starts_with("aten::") => {
@@ -413,18 +489,4 @@ fn activity_of(Event { cat, name, .. }: &Event, length: f64) -> Option<Activity>
         }
         _ => is_long.then_some(Activity::Other)?,
     })
-}
-
-/// A frame reads `train.py(12): step`. A library's path may or may not have been shortened.
-fn is_outside_pytorch(frame: &str) -> bool {
-    let libraries =
-        ["torch/", "torch\\", "contextlib.py", "threading.py", "runpy.py", "<frozen"];
-    const PACKAGES: &str = "-packages/";
-    // Splitting costs several times what looking does.
-    let installed =
-        frame.contains(PACKAGES).then(|| frame.rsplit_once(PACKAGES)).flatten();
-    let path = installed.map_or(frame, |(_, path)| path);
-    !path.starts_with("<built-in")
-        && !libraries.iter().any(|library| path.starts_with(library))
-        && frame.contains("): ")
 }

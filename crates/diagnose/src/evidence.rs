@@ -1,6 +1,7 @@
 //! What a remedy would remove: how much of it there is, and where in the program.
 
 use super::program::{Moment, Program};
+use super::ranking::Candidate;
 use super::replay::Change;
 use super::trace::{Activity, Direction, Interval, Kind, Memory, Work};
 use serde::Serialize;
@@ -62,18 +63,13 @@ pub fn removed_copies(program: &Program, change: &Change) -> Vec<Copies> {
     totals(jobs.filter(|(index, _)| change.removes(*index)).map(|(_, job)| job.work))
 }
 
-/// Each stretch of the host's time that the change takes out, with its thread.
+/// Each stretch of the host's time that the change takes out, with its thread if it is a call or a scope.
 pub fn on_the_host<'a>(
     program: &'a Program,
     change: &'a Change,
 ) -> impl Iterator<Item = (u32, Interval)> + 'a {
     let steady = program.moments.iter().filter(|(time, _)| program.is_steady(*time));
-    steady.filter_map(|(_, moment)| match *moment {
-        Moment::Paused(pause, time)
-            if change.pauses.contains(&program.pauses[pause].name()) =>
-        {
-            Some((program.pauses[pause].thread, time))
-        }
+    let calls = steady.filter_map(|(_, moment)| match *moment {
         Moment::Wait(call, job)
             if change.explicit_waits && program.is_explicit(call, job) =>
         {
@@ -89,18 +85,13 @@ pub fn on_the_host<'a>(
             Some((call.thread, call.time))
         }
         _ => None,
-    })
+    });
+    calls.chain(change.spans.iter().map(|&span| (u32::MAX, span)))
 }
 
 impl Evidence {
-    pub fn of(program: &Program, change: &Change) -> Self {
+    pub fn of(program: &Program, Candidate { change, work, .. }: &Candidate) -> Self {
         let (trace, copies) = (program.trace, removed_copies(program, change));
-        let pauses = || {
-            program.pauses.iter().filter(|pause| {
-                change.pauses.contains(&pause.name())
-                    && program.is_steady(pause.stretches[0].start)
-            })
-        };
         let jobs = program.jobs.iter().enumerate().filter(|(_, job)| {
             program.is_steady(job.queued) && job.work.kind == Kind::Kernel
         });
@@ -109,15 +100,17 @@ impl Evidence {
                 .map(|(_, job)| job.work.time.len()),
         );
         let things = match () {
-            _ if !change.pauses.is_empty() => Things::Pauses,
+            _ if work.is_some() => Things::Pauses,
             _ if !kernels.is_empty() => Things::Kernels,
             _ if !copies.is_empty() => Things::Copies,
             _ => Things::Calls,
         };
         let (count, bytes, us) = match things {
-            Things::Pauses => {
-                (pauses().count(), None, pauses().map(|pause| pause.len()).sum())
-            }
+            Things::Pauses => (
+                work.map_or(0, |work| work.count),
+                None,
+                Interval::total(&change.spans),
+            ),
             Things::Kernels => (kernels.len(), None, kernels.iter().sum()),
             Things::Calls => {
                 let all = Interval::joined(
@@ -133,8 +126,10 @@ impl Evidence {
         };
         let costliest = on_the_host(program, change)
             .max_by(|(_, a), (_, b)| a.len().total_cmp(&b.len()));
-        let longest = pauses().max_by(|a, b| a.len().total_cmp(&b.len()));
+        let longest = work.and_then(|work| work.longest);
         let named = longest.and_then(|pause| pause.scope);
+        let costliest =
+            longest.map(|pause| (pause.thread, pause.stretches[0])).or(costliest);
         let costliest = named.map(|scope| (scope.thread, scope.time)).or(costliest);
         let around = |activity| {
             let scopes =
@@ -153,26 +148,10 @@ impl Evidence {
                 None => around(Activity::Operator).chain(own).next(),
             },
             python: around(Activity::Python).next_back(),
-            line: longest
-                .map_or_else(|| busiest_line(program, change), |pause| pause.line)
-                .map(|line| trace.name(line).into()),
+            line: None,
             things,
         }
     }
-}
-
-/// The line whose calls and copies, of those that the change takes out, last longest in all.
-fn busiest_line(program: &Program, change: &Change) -> Option<u32> {
-    let jobs = (0..).zip(&program.jobs).filter(|&(index, job)| {
-        change.removes(index) || change.launches && program.is_steady(job.queued)
-    });
-    let queued =
-        jobs.filter_map(|(_, job)| Some((job.call?.time.start, job.work.time.len())));
-    program.trace.busiest_line(
-        on_the_host(program, change)
-            .map(|(_, time)| (time.start, time.len()))
-            .chain(queued),
-    )
 }
 
 /// However well they are hidden, the copies of one direction take this long in all.
@@ -180,7 +159,7 @@ pub fn link_time(program: &Program, change: &Change) -> f64 {
     /// In bytes a microsecond, where the trace shows no faster: PCIe 4.0 in practice.
     const ASSUMED: f64 = 25e3;
     // The function that goes takes its downloads with it.
-    if !change.pauses.is_empty() {
+    if !change.spans.is_empty() {
         return 0.0;
     }
     let mut by_direction = HashMap::new();

@@ -3,24 +3,35 @@
 //! [`diagnose`] reads one file, and [`Windows`] several of one process. What they read is a `Trace`,
 //! whose [`Steps`] are found if it marks none. Each GPU's part becomes a `Program`, which is replayed
 //! with a `Change` for each possible cause. The result is a [`Diagnosis`], with the step's [`Shares`]
-//! and a [`Finding`] for each cause that costs time. [`present`] and [`page`] show it.
+//! and a [`Finding`] for each cause that costs time. Samples give each pause its `Scene`, and the tables in
+//! `known/` name its cause. [`present`] and [`page`] show it, and [`compare`] sets it beside another.
 //! [`Prices`] replays it without any calls that its user chooses.
 
 mod causes;
+pub mod compare;
 mod events;
 mod evidence;
+mod explorer;
 mod guards;
+mod host_work;
+mod kernels;
+mod known;
 mod limits;
 pub mod page;
 mod pauses;
+mod phases;
 mod picture;
 pub mod present;
 mod prices;
 mod program;
+mod ranking;
 mod read;
 mod remedies;
 mod replay;
+mod samples;
+mod scenes;
 mod shares;
+mod sites;
 mod stacks;
 mod steps;
 mod trace;
@@ -34,27 +45,24 @@ pub use stacks::{Frame, Stacks};
 pub use steps::Steps;
 pub use trace::{Interval, Sampled, Source};
 
-use causes::{CAUSES, Suspect};
 use evidence::{Copies, Evidence};
 use inflight_report::recording::Recording;
 use inflight_wire::Framework;
+use kernels::{Kernel, KernelAdvice};
+use phases::{Phase, Phases};
 use program::Program;
+use ranking::{Candidate, Savings};
 use remedies::Remedy;
-use replay::{Change, Host};
+use scenes::Scenes;
 use serde::Serialize;
+use sites::Site;
 use std::collections::BTreeSet;
 use std::io::BufRead;
-use trace::{Activity, Kind, Recorder, Trace};
+use trace::{Kind, Recorder, Trace};
 
-/// The shares of a step that a finding must save to be the cause, and to be listed.
+/// The share of a step that a finding must save to be the cause.
 const WORTH_FIXING: f64 = 0.05;
-const WORTH_NAMING: f64 = 0.01;
-/// The profiler's share is only an estimate, so it may not explain away this much of a step.
-const TOO_PLAIN: f64 = 0.1;
-/// A graph cannot hold a wait or a free, so one that costs this much must go first.
-const BEFORE_A_GRAPH: f64 = 0.08;
-const FEW_WAITS: usize = 4;
-const NEARLY: f64 = 0.85;
+const HOST_CHAPTER: &str = "slow.html#the-host-is-busy-with-something-else";
 const NO_CAUSE: &str = "none";
 pub const NO_GPU_WORK: &str = "it has no GPU activity. Record it with torch.profiler.profile(activities=\
     [ProfilerActivity.CPU, ProfilerActivity.CUDA]), over steps that use the GPU";
@@ -79,12 +87,24 @@ pub struct Diagnosis {
     pub dropped_records: u64,
     pub copies: Vec<Copies>,
     pub findings: Vec<Finding>,
+    pub phases: Vec<Phase>,
+    pub kernels: Vec<Kernel>,
+    pub kernel_advice: Vec<KernelAdvice>,
+    pub why_unsampled: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub other_devices: Vec<Diagnosis>,
     #[serde(skip)]
     pub figures: Recording,
     #[serde(skip)]
-    zoomed: [Recording; 2],
+    explorer: explorer::Timeline,
+    /// The length of each steady step.
+    #[serde(skip)]
+    lengths: Vec<f64>,
+    /// The same for the processes of one command. 0 for a profiler's file.
+    #[serde(skip)]
+    pub run: f64,
+    #[serde(skip)]
+    pub is_recorded: bool,
     #[serde(skip)]
     pub source: Source,
     #[serde(skip)]
@@ -112,7 +132,13 @@ pub struct Shares {
 #[derive(Serialize)]
 pub struct Finding {
     pub id: &'static str,
+    /// The particular cause, if it is known.
+    pub kind: Option<&'static str>,
     pub saves_us: f64,
+    /// Over all the steady steps.
+    pub saves_seconds: f64,
+    pub phase: phases::Name,
+    pub sites: Vec<Site>,
     pub untraced_step_us: f64,
     pub title: &'static str,
     pub evidence: Evidence,
@@ -172,90 +198,71 @@ fn of_device(trace: &Trace, device: u32) -> Diagnosis {
     let (start_up, windows) = steps::set_start_up_apart(&mut program);
     let (start_up, windows) = (&start_up[..], &windows[..]);
     let (program, step_us) = (&program, shares::mean(windows));
-    let (untraced_host, computing) =
-        (Host::untraced(program), shares::shares(program, windows, 0.0).kernels_us);
-    // Against a replay with no change, so that the replay's own errors cancel.
-    let unchanged = shares::predicted(
-        replay::steps(program, &Change::default(), Host::Traced),
-        windows,
-    );
-    let saving_on = |host: Host, change: &Change| {
-        let link = evidence::link_time(program, change) / program.steady_steps() as f64;
-        let after =
-            shares::predicted(replay::steps(program, change, host), windows).max(link);
-        (unchanged - after).min(step_us - computing).max(0.0)
-    };
-    let untraced = |change: &Change| step_us - saving_on(untraced_host, change);
-    let untraced_step_us = untraced(&Change::default());
-    // A host that the profiler has slowed can hide a fault, or make a harmless thing cost.
-    let saving = |change: &Change| {
-        let traced = saving_on(Host::Traced, change);
-        let real = untraced_step_us - untraced(change);
-        // Slow launches are just what the profiler adds, so they must cost without it.
-        let counts = match change.launches {
-            true => real >= TOO_PLAIN * untraced_step_us,
-            false => real > WORTH_NAMING * step_us || traced >= TOO_PLAIN * step_us,
-        };
-        if counts { real.max(traced) } else { 0.0 }
-    };
-
-    let mut found = Vec::new();
-    let mut together = Change {
-        pauses: program.pauses.iter().map(|pause| pause.name()).collect(),
-        activities: vec![Activity::Profiling],
-        ..Change::default()
-    };
-    together.pauses.sort_unstable();
-    together.pauses.dedup();
-    for cause in &CAUSES {
-        let change = cause.change(program);
-        together.include(&change);
-        found.push((saving(&change), cause, change));
-    }
-    found.retain(|(saves_us, ..)| *saves_us > WORTH_NAMING * step_us);
-    // By what each would save with no profiler, which inflates launches most.
-    let worth = |(saves_us, _, change): &(f64, _, Change)| {
-        if change.launches { untraced_step_us - untraced(change) } else { *saves_us }
-    };
-    found.sort_by_cached_key(|one| std::cmp::Reverse(worth(one) as u64));
-    // One wait a step is usual. It matters only through the host work that it exposes, if that has a name and saves as much.
-    if let [first, second, ..] = &found[..]
-        && let Evidence { count, us, .. } = Evidence::of(program, &first.2)
-        && count <= FEW_WAITS * program.steady_steps()
-        && match first.1.suspect {
-            // A copy that takes next to no time is only a wait too.
-            Suspect::Pageable(_) => {
-                us < (1.0 - NEARLY) * first.0 * program.steady_steps() as f64
-            }
-            other => matches!(other, Suspect::Scalars | Suspect::Waits),
-        }
-        && second.1.is_on_the_host()
-        && second.2.pauses != [None]
-        && second.0 >= NEARLY * first.0
-    {
-        found.swap(0, 1);
-    }
-    let blocker = found.iter().position(|(saves_us, cause, _)| {
-        cause.holds_the_host() && *saves_us >= BEFORE_A_GRAPH * step_us
-    });
-    if let Some(blocker) =
-        blocker.filter(|_| matches!(found[0].1.suspect, Suspect::Launches))
-    {
-        found[..=blocker].rotate_right(1);
-    }
-    let culprit =
-        found.first().filter(|(saves_us, ..)| *saves_us >= WORTH_FIXING * step_us);
-    let saved = found.first().map_or(0.0, |first| first.0).max(saving(&together));
-
+    let (savings, scenes) = (Savings::of(program, windows), Scenes::of(program));
+    let work = host_work::find(program, &scenes);
+    let ((found, saved), phases) = (savings.ranked(&work), Phases::of(program, &work));
+    let culprit = found.first().filter(|one| one.saves_us >= WORTH_FIXING * step_us);
     let step = shares::shares(program, windows, saved);
     let waits = if found.is_empty() { Vec::new() } else { guards::waits(program) };
     let profiler = Recorder::default();
     let recorder = trace.recorder.as_ref().unwrap_or(&profiler);
     let [before_us, after_steps_us] =
         trace.left_out.unwrap_or([recorder.start_up_us, recorder.after_us]);
-    let kernels = program.running(&|work| work.kind == Kind::Kernel);
+    let finding = |(place, one): (usize, &Candidate)| {
+        let Candidate { cause, change, saves_us, .. } = one;
+        let sites = match one.work {
+            Some(work) => Vec::from_iter(
+                sites::of_scenes(trace, work.scenes.clone())
+                    .into_iter()
+                    .map(|site| Site { known: work.known, ..site }),
+            ),
+            None => sites::of_calls(program, &scenes, cause, change),
+        };
+        let known = sites.first().and_then(|site| site.known);
+        let line = sites
+            .first()
+            .filter(|_| trace.recorder.is_some())
+            .and_then(|site| trace.stacks.line(site.stack?));
+        let chapter = if known.is_some_and(|known| known.seen != known::Seen::AtCalls) {
+            HOST_CHAPTER
+        } else {
+            cause.chapter
+        };
+        Finding {
+            id: cause.id,
+            kind: known.map(|known| known.kind),
+            saves_us: *saves_us,
+            saves_seconds: saves_us * windows.len() as f64 / 1e6,
+            phase: phases.holding(&Interval::union(
+                evidence::on_the_host(program, change).map(|(_, time)| time),
+            )),
+            untraced_step_us: savings.untraced(change),
+            title: known.map_or(cause.title, |known| known.title),
+            remedy: Remedy::of(program, &waits, one, &sites),
+            evidence: Evidence { line, ..Evidence::of(program, one) },
+            chapter: match trace.framework() {
+                Framework::PyTorch => chapter,
+                _ => chapter.trim_end_matches("#in-pytorch"),
+            },
+            part_of: found[..place]
+                .iter()
+                .position(|earlier| change.is_part_of(&earlier.change)),
+            sites,
+        }
+    };
+    let (findings, (kernels, kernel_advice)) = (
+        Vec::from_iter(found.iter().enumerate().map(finding)),
+        kernels::busiest(program),
+    );
+    let labels = Vec::from_iter(
+        found
+            .iter()
+            .zip(&findings)
+            .filter(|(one, _)| one.work.is_some())
+            .map(|(one, finding)| (finding.label(), &one.change.spans[..])),
+    );
     Diagnosis {
-        cause: culprit.map_or(NO_CAUSE, |(_, cause, _)| cause.id),
+        cause: culprit.map_or(NO_CAUSE, |one| one.cause.id),
         device,
         gpu: trace.gpus.get(&device).cloned(),
         steps: program.steady_steps(),
@@ -264,42 +271,34 @@ fn of_device(trace: &Trace, device: u32) -> Diagnosis {
         start_up_steps: program.first_steady,
         start_up_us: before_us + shares::mean(start_up) * start_up.len() as f64,
         after_steps_us,
-        untraced_step_us,
-        kernel_us: kernels.into_iter().fold(0.0, |total, time| total + time.len()),
+        untraced_step_us: savings.untraced_step_us,
+        kernel_us: Interval::total(&program.running(&|work| work.kind == Kind::Kernel)),
         figures: picture::draw(
             program,
             windows,
             &step,
-            culprit.map(|(.., change)| change),
+            culprit.map(|one| &one.change),
+            &labels,
         ),
-        zoomed: picture::zoom(program, windows, culprit.map(|(.., change)| change)),
+        explorer: explorer::Timeline::of(
+            program,
+            &scenes,
+            windows,
+            culprit.map(|one| &one.change),
+        ),
+        lengths: windows.iter().map(|step| step.len()).collect(),
+        run: recorder.run,
+        is_recorded: trace.recorder.is_some(),
         step,
         fixed_step_us: step_us - saved,
         skipped_events: trace.skipped,
         dropped_records: recorder.dropped as u64,
         copies: evidence::totals(program.jobs.iter().map(|job| job.work)),
-        findings: Vec::from_iter(found.iter().enumerate().map(
-            |(place, (saves_us, cause, change))| {
-                let evidence = Evidence::of(program, change);
-                let remedy =
-                    Remedy::of(program, &waits, cause.suspect, change, &evidence);
-                Finding {
-                    id: cause.id,
-                    saves_us: *saves_us,
-                    untraced_step_us: untraced(change),
-                    title: cause.title,
-                    remedy,
-                    evidence,
-                    chapter: match trace.framework() {
-                        Framework::PyTorch => cause.chapter,
-                        _ => cause.chapter.trim_end_matches("#in-pytorch"),
-                    },
-                    part_of: found[..place]
-                        .iter()
-                        .position(|(.., earlier)| change.is_part_of(earlier)),
-                }
-            },
-        )),
+        findings,
+        phases: phases.totals(program, windows),
+        kernels,
+        kernel_advice,
+        why_unsampled: recorder.why_unsampled.clone(),
         other_devices: Vec::new(),
         source: trace.source.clone(),
         windows: trace.gaps.len() + 1,

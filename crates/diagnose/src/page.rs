@@ -1,7 +1,7 @@
 //! A diagnosis as a page.
 
-use crate::picture::ZOOM;
-use crate::present::CAVEAT;
+use crate::present::{CAVEAT, site_lines};
+use crate::sites::Site;
 use crate::{CULPRIT_LANE, Diagnosis, Finding, NO_CAUSE};
 use inflight_report::recording::Recording;
 use inflight_report::render::html::{self, preformatted, prose, text};
@@ -9,8 +9,16 @@ use inflight_report::render::side::Side;
 use inflight_report::render::{report, svg};
 use maud::{Markup, html};
 
+/// With its SHA-256, by which the page allows it and no other. A test gives the new one.
+const SCRIPT: [&str; 2] =
+    [include_str!("explorer.js"), "Ow+v0tJ37p9tZjg7HFnH7zAs8RNEpORvtF0a8Y4D9aI="];
+
 pub fn whole(diagnosis: &Diagnosis, file: &str, book: Option<&str>) -> String {
-    report::document(&format!("In Flight diagnosis: {file}"), sections(diagnosis, book))
+    report::document_with(
+        &format!("In Flight diagnosis: {file}"),
+        sections(diagnosis, book),
+        Some(SCRIPT),
+    )
 }
 
 /// To go under a heading.
@@ -36,10 +44,6 @@ fn device(one: &Diagnosis, book: Option<&str>) -> Markup {
         NO_CAUSE => "unknown",
         _ => "attention",
     };
-    let zooms = [
-        format!("Zoom in {ZOOM} times on the longest step"),
-        format!("Zoom in {} times, where its longest gap ends", ZOOM * ZOOM),
-    ];
     html! {
         section class={ "health " (state) } data-cause=(one.cause) {
             h2 { (text(&one.heading())) }
@@ -49,28 +53,44 @@ fn device(one: &Diagnosis, book: Option<&str>) -> Markup {
         @if one.figures.timelines[0].lanes.iter().any(|lane| lane == CULPRIT_LANE) {
             p { "The lane \"culprit\" repeats the copies, waits and host work that the first fix would take out." }
         }
-        @for (what, parts) in zooms.iter().zip(&one.zoomed) {
-            details.zoom {
-                summary { (what) }
-                p { "Scroll sideways for the other parts." }
-                div tabindex="0" role="group" aria-label=(what) { (charts(parts)) }
-            }
-        }
+        trace-explorer data-timeline=(serde_json::to_string(&one.explorer).unwrap_or_default()) {}
+        @if let Some(table) = one.phases() { (html::table(&table)) }
         @for (rank, finding) in (1..).zip(&one.findings) {
-            h3 { (text(&one.headline(rank, finding))) }
-            p { (prose(&one.evidence(finding))) (html::book_link(book, finding.chapter, "Read why")) }
+            h3 { (rank) ". " (prose(finding.title)) }
+            p { (text(&one.cost(finding))) " " (prose(&one.evidence(finding))) (html::book_link(book, finding.chapter, "Read why")) }
+            (places(&finding.sites))
             (remedy(finding))
+        }
+        @if let Some(table) = one.kernels() {
+            (html::table(&table))
+            @for advice in &one.kernel_advice { p { (prose(&advice.remedy)) } (places(&advice.sites)) }
         }
         @if !one.copies.is_empty() { (html::table(&one.copies())) }
     }
 }
 
+fn places(sites: &[Site]) -> Markup {
+    let lines = site_lines(sites);
+    html! { @if !lines.is_empty() { (preformatted(&lines.join("\n"))) } }
+}
+
 fn remedy(Finding { remedy, .. }: &Finding) -> Markup {
     let (paragraphs, before_command) = remedy.paragraphs();
     html! {
-        @for words in paragraphs { p { (prose(words)) } }
+        @for (at, words) in paragraphs.into_iter().enumerate() { p { @if at == 0 { b { "Fix: " } } (prose(words)) } }
         @if let Some(code) = &remedy.code { (preformatted(code)) }
         @if let Some(words) = before_command { p { (prose(words)) } }
         @if let Some(command) = &remedy.confirm { (preformatted(command)) }
     }
+}
+
+#[test]
+fn the_script_has_the_hash_that_the_page_allows() {
+    use base64::prelude::*;
+    use sha2::{Digest, Sha256};
+    // A browser hashes it with Unix line endings.
+    assert_eq!(
+        BASE64_STANDARD.encode(Sha256::digest(SCRIPT[0].replace("\r\n", "\n"))),
+        SCRIPT[1]
+    );
 }

@@ -8,7 +8,6 @@ use super::{Shares, shares};
 use inflight_report::recording::{
     Figure, FigureKind, HOST_LANE, Recording, Role, Span, Timeline, Unit, Value,
 };
-use inflight_report::render::units;
 use std::collections::BTreeMap;
 
 const MOST_STREAMS: usize = 6;
@@ -16,17 +15,19 @@ const MOST_STREAMS: usize = 6;
 const FINEST: f64 = 1.0 / 400.0;
 /// The longest step is drawn too, if it is so many times the median one.
 const WORTH_SHOWING: f64 = 1.25;
-pub const ZOOM: usize = 8;
 pub const CULPRIT_LANE: &str = "culprit";
 
 /// A lane, what its bars are called, and their colour.
-type Row = (String, &'static str, Role);
+type Row = (String, String, Role);
+/// What the host's work in these stretches is called.
+type Label<'a> = (String, &'a [Interval]);
 
 pub fn draw(
     program: &Program,
     steps: &[Interval],
     shares: &Shares,
     culprit: Option<&Change>,
+    labels: &[Label],
 ) -> Recording {
     let values = [
         ("Kernels", Role::Kernel, shares.kernels_us),
@@ -53,11 +54,12 @@ pub fn draw(
     let mut timelines = vec![timeline(
         program,
         ("median", "The step of median length"),
-        (median, median),
+        median,
         culprit,
+        labels,
     )];
     timelines.extend((worst.len() > WORTH_SHOWING * median.len()).then(|| {
-        timeline(program, ("worst", "The longest step"), (worst, worst), culprit)
+        timeline(program, ("worst", "The longest step"), worst, culprit, labels)
     }));
     let value = |(index, (label, role, us)): (usize, (&str, Role, f64))| Value {
         name: format!("shares/{index}"),
@@ -92,52 +94,7 @@ pub fn draw(
     }
 }
 
-/// The longest step in equal parts, and then likewise one part's length from where the GPU's longest gap ends.
-pub fn zoom(
-    program: &Program,
-    steps: &[Interval],
-    culprit: Option<&Change>,
-) -> [Recording; 2] {
-    let step = shares::longest(steps);
-    let busy = Vec::from_iter(
-        program.running(&|_| true).into_iter().filter_map(|time| time.within(step)),
-    );
-    let ends = [step.start].into_iter().chain(busy.iter().map(|time| time.end));
-    let gaps = ends.zip(&busy).map(|(start, next)| Interval { start, end: next.start });
-    let focus = shares::longest(&Vec::from_iter(gaps)).end;
-    let part = |whole: Interval, index: usize| {
-        let at = |index| whole.start + whole.len() * index as f64 / ZOOM as f64;
-        Interval { start: at(index), end: at(index + 1) }
-    };
-    let length = step.len() / ZOOM as f64;
-    let start =
-        (focus - length / (2 * ZOOM) as f64).min(step.end - length).max(step.start);
-    [step, Interval { start, end: start + length }].map(|whole| {
-        let mut parts = Recording::default();
-        for index in 0..ZOOM {
-            let (time, id) = (part(whole, index), index.to_string());
-            let [from, to] = [time.start, time.end]
-                .map(|time| units::time((time - step.start) * 1e3));
-            let drawn = timeline(
-                program,
-                ("", &format!("From {from} to {to}")),
-                (time, step),
-                culprit,
-            );
-            parts.timelines.push(Timeline { name: format!("{id}/part"), ..drawn });
-            let title = format!("Part {} of {ZOOM}", index + 1);
-            parts.figures.push(Figure {
-                id,
-                title,
-                kind: FigureKind::Timelines,
-                of: None,
-            });
-        }
-        parts
-    })
-}
-
-fn role_of(work: &Work) -> Role {
+pub fn role_of(work: &Work) -> Role {
     match work.kind {
         Kind::Copy(_, Memory::Pageable) => Role::Pageable,
         Kind::Copy(_, Memory::Pinned | Memory::Unknown) => Role::Pinned,
@@ -165,7 +122,7 @@ fn closed_up(in_order: Vec<Interval>, reach: f64) -> Vec<Interval> {
     closed
 }
 
-fn on_host(
+pub fn on_host(
     program: &Program,
     moment: &Moment,
 ) -> Option<(&'static str, Role, Interval)> {
@@ -189,42 +146,63 @@ fn on_host(
     })
 }
 
-/// `step` is what is drawn. Each stream that works in `whole` gets a lane.
+/// What the change takes out. Launching is everywhere, so it has none.
+pub fn culprit_bars(program: &Program, change: &Change) -> Vec<(Role, Interval)> {
+    let role = match change.activities[..] {
+        [] if change.spans.is_empty() => Role::Waiting,
+        [Activity::Pinning] => Role::Pinning,
+        _ => Role::Host,
+    };
+    let copies = program
+        .steady_jobs()
+        .filter(|(index, _)| change.removes(*index))
+        .map(|(_, job)| (role_of(job.work), job.work.time));
+    on_the_host(program, change).map(|(_, time)| (role, time)).chain(copies).collect()
+}
+
 fn timeline(
     program: &Program,
     (name, label): (&str, &str),
-    (step, whole): (Interval, Interval),
+    step: Interval,
     culprit: Option<&Change>,
+    labels: &[Label],
 ) -> Timeline {
     let mut rows: Vec<(Row, Vec<Interval>)> = Vec::new();
-    let mut add = |lane: &str, call, role, time: Interval| {
+    let mut add = |lane: &str, call: &str, role, time: Interval| {
         let Some(time) = time.within(step) else { return };
-        let row = (lane.to_owned(), call, role);
+        let row = (lane.to_owned(), call.to_owned(), role);
         match rows.iter_mut().find(|(known, _)| *known == row) {
             Some((_, times)) => times.push(time),
             None => rows.push((row, vec![time])),
         }
     };
 
-    let mut held_until = step.start;
-    for (call, role, time) in
-        program.moments.iter().filter_map(|(_, moment)| on_host(program, moment))
-    {
-        let running = Interval { start: held_until, end: time.start };
-        add(HOST_LANE, "Python, and launches", Role::Host, running);
-        add(HOST_LANE, call, role, time);
-        held_until = held_until.max(time.end);
+    let mut named =
+        Interval::union(labels.iter().flat_map(|(_, spans)| spans.iter().copied()));
+    for (label, spans) in labels {
+        spans.iter().for_each(|&span| add(HOST_LANE, label, Role::Host, span));
     }
-    add(
-        HOST_LANE,
-        "Python, and launches",
-        Role::Host,
-        Interval { start: held_until, ..step },
+    let held = Vec::from_iter(
+        program
+            .moments
+            .iter()
+            .filter_map(|(_, moment)| on_host(program, moment))
+            .filter(|(.., time)| time.within(step).is_some()),
     );
-
+    for &(call, role, time) in &held {
+        time.without(&named)
+            .into_iter()
+            .for_each(|part| add(HOST_LANE, call, role, part));
+    }
+    named = Interval::union(
+        named.into_iter().chain(held.into_iter().map(|(.., time)| time)),
+    );
+    step.without(&named)
+        .into_iter()
+        .for_each(|time| add(HOST_LANE, "Python, and launches", Role::Host, time));
     let mut busy = BTreeMap::new();
     for job in &program.jobs {
-        if let Some(time) = job.work.time.within(whole) {
+        if let Some(time) = job.work.time.within(step) {
             *busy.entry(job.work.stream).or_insert(0.0) += time.len();
         }
     }
@@ -237,27 +215,18 @@ fn timeline(
             add(lane, name_of(job.work), role_of(job.work), job.work.time);
         }
     }
-    // Launching is everywhere, so it has no lane.
-    if let Some(change) = culprit.filter(|change| !change.launches) {
-        let lane = lanes.push_mut(CULPRIT_LANE.into());
-        let copies =
-            (0..).zip(&program.jobs).filter(|(index, _)| change.removes(*index));
-        let role = match change.activities[..] {
-            [] if change.pauses.is_empty() => Role::Waiting,
-            [Activity::Pinning] => Role::Pinning,
-            _ => Role::Host,
-        };
-        on_the_host(program, change).for_each(|(_, time)| add(lane, "", role, time));
-        copies.for_each(|(_, job)| add(lane, "", role_of(job.work), job.work.time));
+    let marked = culprit.map_or(Vec::new(), |change| culprit_bars(program, change));
+    if marked.iter().any(|(_, time)| time.within(step).is_some()) {
+        lanes.push(CULPRIT_LANE.into());
+        marked.into_iter().for_each(|(role, time)| add(CULPRIT_LANE, "", role, time));
     }
-
     let (mut spans, at) = (Vec::new(), |time: f64| ((time - step.start) * 1e3) as u64);
     for ((lane, call, role), mut times) in rows {
         times.sort_by(|a, b| a.start.total_cmp(&b.start));
         spans.extend(closed_up(times, step.len() * FINEST).into_iter().map(|time| {
             Span {
                 lane: lane.clone(),
-                call: call.into(),
+                call: call.clone(),
                 number: None,
                 role,
                 start_ns: at(time.start),

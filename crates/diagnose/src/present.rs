@@ -1,6 +1,10 @@
 //! A diagnosis in words, and as the terminal shows it.
 
 use super::evidence::{Copies, Things, rate};
+use super::kernels::Kernel;
+use super::phases::Phase;
+use super::scenes::Whose;
+use super::sites::Site;
 use super::trace::function;
 use super::{Diagnosis, Finding, NO_CAUSE, Shares, WORTH_FIXING};
 use inflight_report::render::table::Table;
@@ -9,16 +13,102 @@ use std::iter::once;
 
 /// The least share of its steps for which a GPU that is called busy has been working.
 const BUSY: f64 = 0.85;
+/// From this share of a step, its kernels are listed.
+const MOSTLY_KERNELS: f64 = 0.7;
 
 pub(crate) const CAVEAT: &str = "Savings are predictions, from replaying the trace without each fault. They do not \
     add up, since one fault can hide another. The profiler itself slows the host.";
 
-fn time(us: f64) -> String {
+pub(crate) fn time(us: f64) -> String {
     units::time(us * 1e3)
 }
 
 fn paragraph(text: &str, indent: &str) -> String {
     terminal::paragraph(text, indent, indent)
+}
+
+/// Without its namespaces and arguments, and cut to fit a row.
+pub(crate) fn kernel_name(name: &str) -> String {
+    const WIDTH: usize = 50;
+    let parts = ["void ", "at::native::", "(anonymous namespace)::", "cutlass::"];
+    let name = printable(
+        &parts.iter().fold(name.to_owned(), |name, part| name.replace(part, "")),
+    );
+    match name.char_indices().nth(WIDTH) {
+        Some((end, _)) => format!("{}…", &name[..end]),
+        None => name,
+    }
+}
+
+impl Finding {
+    /// For its bars in a timeline.
+    pub(crate) fn label(&self) -> String {
+        let place = self.sites.first().and_then(|site| site.place.as_ref());
+        let source = place
+            .and_then(|place| place.source.as_deref()?.split(" #").next())
+            .map(str::trim);
+        let short = source.filter(|source| source.len() <= 24).map(String::from);
+        let words = || self.kind.map(|kind| kind.replace('_', " "));
+        short
+            .filter(|_| self.kind != Some("automatic_collection"))
+            .or_else(words)
+            .or(place.map(|place| format!("{}()", place.function)))
+            .unwrap_or("work on the host".into())
+    }
+}
+
+impl Site {
+    pub(crate) fn brief(&self) -> String {
+        let frame = self.inside.first().or(self.place.as_ref());
+        frame.map_or(
+            self.operator.clone().unwrap_or("an unknown line".into()),
+            |frame| format!("{}:{}", frame.file, frame.line.unwrap_or(0)),
+        )
+    }
+
+    /// The line, its source, the library's frames within it and then its callers.
+    fn lines(&self, shows_share: bool) -> Vec<String> {
+        let Some(place) = &self.place else { return Vec::new() };
+        let whose = match self.whose {
+            Whose::Launcher => "",
+            Whose::GilHolder => ", on the thread that holds the GIL",
+            Whose::AwaitedThread => ", on the thread that it waits for",
+            Whose::LoaderWorker => ", in a worker",
+            Whose::NextCall => ", which is the call after the pause",
+        };
+        let share = if shows_share {
+            format!(" ({})", units::percent(self.share))
+        } else {
+            String::new()
+        };
+        let mut lines = vec![format!("{place}{whose}{share}")];
+        lines.extend(place.source.iter().map(|source| format!("    {source}")));
+        let inside = self
+            .operator
+            .iter()
+            .cloned()
+            .chain(self.inside.iter().map(ToString::to_string));
+        lines.extend(inside.map(|name| format!("  inside {name}")));
+        lines.extend(
+            self.callers.iter().map(|caller| format!("  called from {caller}")),
+        );
+        lines
+    }
+}
+
+pub(crate) fn site_lines(sites: &[Site]) -> Vec<String> {
+    let own = sites.iter().filter(|site| site.whose != Whose::LoaderWorker).count();
+    let mut lines = Vec::new();
+    for (at, site) in sites.iter().enumerate() {
+        let is_repeat =
+            sites[..at].iter().any(|earlier| earlier.callers == site.callers);
+        let site = Site {
+            callers: if is_repeat { Vec::new() } else { site.callers.clone() },
+            ..site.clone()
+        };
+        lines.extend(site.lines(own > 1 || site.share < 0.9));
+    }
+    lines
 }
 
 impl Diagnosis {
@@ -140,17 +230,60 @@ impl Diagnosis {
                 self.dropped_records
             );
         }
+        verdict.extend(self.why_unsampled.iter().map(|why| format!(" The host was not sampled throughout ({why}), so a pause may be given to the call after it.")));
         verdict.extend(self.lacks.map(|lack| format!(" {lack}")));
         verdict
     }
 
-    pub(crate) fn headline(&self, rank: usize, finding: &Finding) -> String {
-        let share = units::percent(finding.saves_us / self.step_us);
+    pub(crate) fn cost(&self, finding: &Finding) -> String {
+        let phase = if self.phases.len() > 1 {
+            format!(", mostly in {}", finding.phase.words())
+        } else {
+            String::new()
+        };
         format!(
-            "{rank}. {}: {} a step ({share})",
-            finding.title,
-            time(finding.saves_us)
+            "It costs {} a step ({}), or {} of the job's {}{phase}.",
+            time(finding.saves_us),
+            units::percent(finding.saves_us / self.step_us),
+            time(1e6 * finding.saves_seconds),
+            time(self.step_us * self.steps as f64)
         )
+    }
+
+    pub(crate) fn phases(&self) -> Option<Table> {
+        let row = |one: &Phase| {
+            vec![
+                one.name.words().into(),
+                units::count(one.count as f64),
+                time(one.us),
+                time(one.us / one.count.max(1) as f64),
+                units::percent(one.idle_us / one.us.max(f64::MIN_POSITIVE)),
+            ]
+        };
+        (self.phases.len() > 1).then(|| Table {
+            head: ["Phase", "times", "in all", "each", "GPU idle"]
+                .map(String::from)
+                .into(),
+            rows: self.phases.iter().map(row).collect(),
+        })
+    }
+
+    /// Only where they are what is left to shorten.
+    pub(crate) fn kernels(&self) -> Option<Table> {
+        let row = |one: &Kernel| {
+            vec![
+                kernel_name(&one.name),
+                units::count(one.launches.round().max(1.0)),
+                time(one.us),
+                units::percent(one.us / self.step_us),
+            ]
+        };
+        (self.step.kernels_us >= MOSTLY_KERNELS * self.step_us
+            && !self.kernels.is_empty())
+        .then(|| Table {
+            head: ["Kernel", "launches", "a step", "share"].map(String::from).into(),
+            rows: self.kernels.iter().take(5).map(row).collect(),
+        })
     }
 
     pub(crate) fn evidence(&self, finding: &Finding) -> String {
@@ -194,24 +327,12 @@ impl Diagnosis {
         words.extend(finding.part_of.map(|place| {
             format!(". All of this is among the copies of finding {}", place + 1)
         }));
+        let has_place = finding.sites.iter().any(|site| site.place.is_some());
+        let scopes =
+            evidence.operator.iter().chain(&evidence.python).filter(|_| !has_place);
         words.extend(
-            evidence
-                .operator
-                .iter()
-                .map(|name| format!(". The longest is in {}", function(name))),
+            scopes.map(|name| format!(". The longest is in {}", function(name))),
         );
-        words.extend(
-            evidence
-                .python
-                .iter()
-                .map(|frame| format!(". It is inside {}", function(frame))),
-        );
-        let at = if evidence.things == Things::Pauses {
-            "The call that ends it is at"
-        } else {
-            "Most of it is at"
-        };
-        words.extend(evidence.line.iter().map(|line| format!(". {at} {line}")));
         words + "."
     }
 
@@ -268,14 +389,30 @@ pub fn text(diagnosis: &Diagnosis, book: Option<&str>) -> String {
             shares.title,
             terminal::table(&Table::of_figure(&one.figures, shares))
         );
+        text.extend(one.phases().map(|table| terminal::table(&table) + "\n"));
+        let as_code = |line: &str| {
+            format!("       {}", printable(line)).trim_end().to_owned() + "\n"
+        };
+        let places = |sites| {
+            Some(String::from_iter(site_lines(sites).iter().map(|line| as_code(line))))
+                .filter(|lines| !lines.is_empty())
+                .map(|lines| format!("\n{lines}\n"))
+        };
         for (rank, finding) in (1..).zip(&one.findings) {
-            text += &format!("{}\n", one.headline(rank, finding));
-            text += &paragraph(&one.evidence(finding), "   ");
+            text += &format!("{rank}. {}\n", finding.title);
+            text += &paragraph(
+                &format!("{} {}", one.cost(finding), one.evidence(finding)),
+                "   ",
+            );
+            text.extend(places(&finding.sites));
             let (words, before_command) = finding.remedy.paragraphs();
-            text.extend(words.into_iter().map(|words| paragraph(words, "   ")));
-            let as_code = |line: &str| {
-                format!("       {}", printable(line)).trim_end().to_owned() + "\n"
-            };
+            text.extend(words.into_iter().enumerate().map(|(at, words)| {
+                terminal::paragraph(
+                    words,
+                    if at == 0 { "   Fix: " } else { "   " },
+                    "   ",
+                )
+            }));
             text.extend(
                 finding.remedy.code.iter().flat_map(|code| code.lines()).map(as_code),
             );
@@ -283,6 +420,13 @@ pub fn text(diagnosis: &Diagnosis, book: Option<&str>) -> String {
             text.extend(before_command.map(|words| paragraph(words, "   ")));
             text.extend(finding.remedy.confirm.as_deref().map(as_code));
             text += "\n";
+        }
+        if let Some(table) = one.kernels() {
+            text += &(terminal::table(&table) + "\n");
+            for advice in &one.kernel_advice {
+                text += &paragraph(&advice.remedy, "");
+                text += &places(&advice.sites).unwrap_or("\n".into());
+            }
         }
         text.extend(
             (!one.copies.is_empty()).then(|| terminal::table(&one.copies()) + "\n"),

@@ -104,11 +104,32 @@ impl<'a> Prices<'a> {
                     .is_some_and(|call| copies.contains(&call_at(call.time.start)))
         });
         let change = Change { waits, copies: copies.collect(), ..Change::default() };
+        self.step_after(&change)
+    }
+
+    /// Likewise, if the host lost none of these stretches of time.
+    pub fn step_without(&self, times: &[[u64; 2]]) -> f64 {
+        let at = |time: u64| (time as i64 - self.origin) as f64 / 1e3;
+        let spans = Interval::union(
+            times
+                .iter()
+                .map(|&[start, end]| Interval { start: at(start), end: at(end) }),
+        );
+        self.step_after(&Change { spans, ..Change::default() })
+    }
+
+    pub fn has_uploads(&self) -> bool {
+        self.program
+            .steady_jobs()
+            .any(|(_, job)| matches!(job.work.kind, Kind::Copy(Direction::Upload, _)))
+    }
+
+    fn step_after(&self, change: &Change) -> f64 {
         let replayed = |change: &Change, host| {
             shares::predicted(replay::steps(&self.program, change, host), &self.windows)
         };
         // Against a replay with no change, so that the replay's own errors cancel.
         shares::mean(&self.windows) - replayed(&Change::default(), Host::Traced)
-            + replayed(&change, self.host)
+            + replayed(change, self.host)
     }
 }

@@ -54,8 +54,8 @@ pub enum Moment<'a> {
     QueueFull(&'a Call),
     /// On a thread that would otherwise be launching.
     Busy(&'a Scope),
-    /// A stretch of this pause.
-    Paused(usize, Interval),
+    /// A stretch of a pause.
+    Paused(Interval),
 }
 
 impl<'a> Program<'a> {
@@ -175,14 +175,8 @@ impl<'a> Program<'a> {
             (0..).zip(jobs).map(|(index, job)| (queued(job), Moment::Queue(index))),
         );
         let pauses = pauses::find(trace, &threads, &steps);
-        for (index, pause) in pauses.iter().enumerate() {
-            moments.extend(
-                pause
-                    .stretches
-                    .iter()
-                    .map(|&time| (time.start, Moment::Paused(index, time))),
-            );
-        }
+        let stretches = pauses.iter().flat_map(|pause| &pause.stretches);
+        moments.extend(stretches.map(|&time| (time.start, Moment::Paused(time))));
         moments.extend(self.waits(&threads, by_end));
         moments
             .extend((0..).zip(&steps).map(|(n, step)| (step.end, Moment::StepEnds(n))));
@@ -270,6 +264,19 @@ impl<'a> Program<'a> {
         let ends = self.steps.get(self.first_steady).zip(self.steps.last());
         ends.is_some_and(|(first, last)| {
             time >= first.start && (time < last.end || self.steps.len() == 1)
+        })
+    }
+
+    pub fn steady_jobs(&self) -> impl Iterator<Item = (usize, &Job<'a>)> {
+        self.jobs.iter().enumerate().filter(|(_, job)| self.is_steady(job.queued))
+    }
+
+    /// The scopes of the steady steps in which a launching thread does this.
+    pub fn busy(&self, activity: Activity) -> impl Iterator<Item = &'a Scope> {
+        self.trace.scopes.iter().filter(move |scope| {
+            scope.activity == activity
+                && self.threads.contains(&scope.thread)
+                && self.is_steady(scope.time.start)
         })
     }
 

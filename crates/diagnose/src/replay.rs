@@ -65,8 +65,8 @@ pub struct Change {
     /// Whether the host's work between one such copy and the next goes too.
     pub packs: bool,
     pub activities: Vec<Activity>,
-    /// The names of the pauses that go.
-    pub pauses: Vec<Option<u32>>,
+    /// Stretches of the host's time that go, in order and apart.
+    pub spans: Vec<Interval>,
     pub explicit_waits: bool,
     /// The calls that no longer wait, as `Prices` names them.
     pub waits: BTreeSet<i64>,
@@ -98,7 +98,7 @@ impl Change {
             .for_each(|(own, other)| *own |= other);
         self.packs |= other.packs && other.copies.contains(&true);
         self.activities.extend(&other.activities);
-        self.pauses.extend(&other.pauses);
+        self.spans = Interval::union(self.spans.iter().chain(&other.spans).copied());
         self.explicit_waits |= other.explicit_waits;
         self.launches |= other.launches;
     }
@@ -244,7 +244,16 @@ fn run(program: &Program, change: &Change, host: Host) -> (Vec<Interval>, f64) {
     let (mut ends, mut steps) =
         (vec![f64::NEG_INFINITY; program.jobs.len()], Steps::default());
     let [mut all_end, mut all_traced, mut last_removed] = [f64::NEG_INFINITY; 3];
+    let mut spans = change.spans.iter().peekable();
     for &(time, ref moment) in &program.moments {
+        // A step's bound may fall within one.
+        while let Some(&&span) = spans.peek().filter(|span| span.start < time) {
+            clock.hasten(span.start, share);
+            clock.skip(Interval { end: span.end.min(time), ..span });
+            if spans.next_if(|_| span.end <= time).is_none() {
+                break;
+            }
+        }
         clock.hasten(time, share);
         match *moment {
             Moment::StepStarts(_) | Moment::StepEnds(_) => {
@@ -270,6 +279,11 @@ fn run(program: &Program, change: &Change, host: Host) -> (Vec<Interval>, f64) {
                 all_end = all_end.max(ends[index]);
                 steps.queue(job, ends[index]);
             }
+            Moment::Wait(call, _)
+                if Interval::any_holds(&change.spans, call.time.start) =>
+            {
+                clock.skip(call.time)
+            }
             Moment::Wait(call, Some(job)) if change.removes(job) => {
                 clock.skip(call.time);
                 last_removed = call.time.end;
@@ -294,7 +308,9 @@ fn run(program: &Program, change: &Change, host: Host) -> (Vec<Interval>, f64) {
             Moment::Busy(scope) => {
                 let is_profilers =
                     scope.activity == Activity::Profiling && host != Host::Traced;
-                let is_chosen = change.waits.contains(&call_at(scope.time.start));
+                let is_chosen = change.waits.contains(&call_at(scope.time.start))
+                    || scope.call.is_some()
+                        && Interval::any_holds(&change.spans, scope.time.start);
                 match is_profilers
                     || is_chosen
                     || change.activities.contains(&scope.activity)
@@ -309,12 +325,7 @@ fn run(program: &Program, change: &Change, host: Host) -> (Vec<Interval>, f64) {
                     false => clock.keep(scope.time),
                 }
             }
-            Moment::Paused(pause, stretch) => {
-                match change.pauses.contains(&program.pauses[pause].name()) {
-                    true => clock.skip(stretch),
-                    false => clock.keep(stretch),
-                }
-            }
+            Moment::Paused(stretch) => clock.keep(stretch),
         }
     }
     (steps.steady(program), clock.launching)

@@ -80,6 +80,16 @@ impl Stacks {
         self.frames(stack).find(|frame| !frame.is_library).or(self.frames(stack).next())
     }
 
+    /// The library's frames within that, innermost first, but for those that only pass a call on.
+    pub fn inside(&self, stack: u32) -> impl Iterator<Item = &Frame> {
+        let has_own = self.own(stack).is_some_and(|own| !own.is_library);
+        let inner =
+            self.frames(stack).take_while(move |frame| has_own && frame.is_library);
+        inner.filter(|frame| {
+            frame.file.ends_with(".py") && !inflight_wire::passes_calls_on(&frame.file)
+        })
+    }
+
     /// The user's other frames, outwards.
     pub fn callers(&self, stack: u32) -> impl Iterator<Item = &Frame> {
         let own = self.own(stack).map(|own| (&own.file, own.line));

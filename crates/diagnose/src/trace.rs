@@ -1,5 +1,7 @@
 //! The little of a profiler's trace that a diagnosis needs. Times are in microseconds.
 
+use crate::samples::Samples;
+use crate::stacks::Stacks;
 use inflight_wire::{CallKind, Framework, Place};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -28,6 +30,12 @@ pub struct Trace {
     /// Between windows that were read together, nothing was recorded.
     pub gaps: Vec<Interval>,
     pub source: Source,
+    pub stacks: Stacks,
+    pub samples: Samples,
+    /// By `Work::kernel`.
+    pub kernels: Vec<String>,
+    /// When each call of a PyTorch optimizer ended, by its name and line.
+    pub optimizer_steps: BTreeMap<String, Vec<f64>>,
 }
 
 /// Whose trace it is, and of when.
@@ -78,6 +86,14 @@ pub struct Recorder {
     pub is_full: bool,
     /// The program and its script, for a shell, with dots for the other arguments.
     pub command: Option<String>,
+    /// When the command began. It is the same for all of its processes.
+    pub run: f64,
+    pub sample_period_us: f64,
+    pub why_unsampled: Option<String>,
+    /// The most DataLoader workers at one time, and the cores that they could use.
+    pub workers: f64,
+    pub cores: f64,
+    pub stacks: Stacks,
 }
 
 /// What a sample says of its thread, besides its stack.
@@ -97,6 +113,7 @@ pub struct Sampled {
 pub struct Line {
     pub time: f64,
     pub name: u32,
+    pub stack: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -152,6 +169,10 @@ pub struct Call {
     pub name: u32,
     pub kind: CallKind,
     pub correlation: Option<u64>,
+    /// The same for the launches of one PyTorch module, or 0.
+    pub module: u32,
+    /// The same for uploads of one source whose bytes never changed, or 0.
+    pub constant: u32,
 }
 
 /// A stretch of a host thread's time, which has calls inside it.
@@ -175,8 +196,10 @@ pub enum Activity {
     Starting,
     /// The profiler's own work between steps.
     Profiling,
+    /// A run of Python's garbage collector.
+    Collecting,
     Operator,
-    /// A function outside PyTorch.
+    /// A function of the user's.
     Python,
     /// A long call of any other function, or an annotation.
     Other,
@@ -185,7 +208,10 @@ pub enum Activity {
 impl Activity {
     /// Whether its time is accounted for apart from the rest of the host's.
     pub fn is_own_cause(self) -> bool {
-        !matches!(self, Self::Step | Self::Operator | Self::Python | Self::Other)
+        !matches!(
+            self,
+            Self::Step | Self::Collecting | Self::Operator | Self::Python | Self::Other
+        )
     }
 }
 
@@ -196,8 +222,25 @@ impl Trace {
 
     /// Of the call or scope that began at this time, or that began a step which did.
     pub fn line_at(&self, time: f64) -> Option<u32> {
+        self.begun_at(time).map(|line| line.name)
+    }
+
+    fn begun_at(&self, time: f64) -> Option<&Line> {
         let next = self.lines.get(self.lines.partition_point(|line| line.time < time));
-        next.filter(|line| line.time < time + 0.1).map(|line| line.name)
+        next.filter(|line| line.time < time + 0.1)
+    }
+
+    /// Likewise. A profiler's calls have no stack, but its functions are timed exactly.
+    pub fn stack_at(&self, thread: u32, time: f64) -> Option<u32> {
+        match self.recorder {
+            Some(_) => self.begun_at(time)?.stack,
+            None => Some(
+                self.samples
+                    .touching(thread, Interval { start: time, end: time })
+                    .last()?
+                    .stack,
+            ),
+        }
     }
 
     /// Each is the start of a call or a scope, with a length to put down to its line.
@@ -262,6 +305,42 @@ impl Interval {
     pub fn within(self, window: Self) -> Option<Self> {
         let (start, end) = (self.start.max(window.start), self.end.min(window.end));
         (start < end).then_some(Self { start, end })
+    }
+
+    /// Its parts outside these, which must be in order and apart.
+    pub fn without(self, holes: &[Self]) -> Vec<Self> {
+        let later = &holes[holes.partition_point(|hole| hole.end <= self.start)..];
+        let (mut parts, mut start) = (Vec::new(), self.start);
+        for hole in later.iter().take_while(|hole| hole.start < self.end) {
+            parts.push(Self { start, end: hole.start });
+            start = hole.end;
+        }
+        parts.push(Self { start, ..self });
+        parts.retain(|part| part.len() > 0.0);
+        parts
+    }
+
+    /// How much of it lies within these, which must be in order and apart.
+    pub fn shared_with(self, others: &[Self]) -> f64 {
+        self.without(others).iter().fold(self.len(), |rest, part| rest - part.len())
+    }
+
+    /// These must be in order and apart.
+    pub fn any_holds(all: &[Self], time: f64) -> bool {
+        all[..all.partition_point(|one| one.start <= time)]
+            .last()
+            .is_some_and(|last| time <= last.end)
+    }
+
+    pub fn total(all: &[Self]) -> f64 {
+        all.iter().fold(0.0, |total, one| total + one.len())
+    }
+
+    /// As `joined`, in any order.
+    pub fn union(all: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut all = Vec::from_iter(all);
+        all.sort_by(|a, b| a.start.total_cmp(&b.start));
+        Self::joined(all.into_iter())
     }
 
     /// Joins those that overlap or touch. They must be in order of their starts.

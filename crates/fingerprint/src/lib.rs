@@ -46,6 +46,7 @@ const VERSIONED: [(&str, &[(&str, &str)]); 3] = [
             ("check", "shared.rs"),
             ("check", "edits.py"),
             ("check", "provoke.rs"),
+            ("waits", "jax.rs"),
             ("waits", "orders.rs"),
             ("waits", "report.rs"),
             ("waits", "verdicts.rs"),

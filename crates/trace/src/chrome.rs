@@ -147,7 +147,7 @@ impl Process {
         out.into_inner()?.finish().map(drop)
     }
 
-    fn origin(&self) -> u64 {
+    pub(crate) fn origin(&self) -> u64 {
         let firsts = [
             self.host.first().map(|host| host.start),
             self.work.first().map(|work| work.start),

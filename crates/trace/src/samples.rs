@@ -86,6 +86,34 @@ impl Process {
         native.chain(python).collect()
     }
 
+    pub fn is_jax(&self) -> bool {
+        self.framework(false) == inflight_wire::Framework::Jax
+    }
+
+    /// When Python's launching threads slept, as times of the trace in nanoseconds, and where.
+    #[allow(clippy::type_complexity, reason = "it is only a pair")]
+    pub fn sleeps(&self) -> Result<Vec<(&[Frame], [u64; 2])>, String> {
+        if let Some(why) = self.why_unsampled() {
+            return Err(format!("the program's threads could not be sampled: {why}"));
+        }
+        let (origin, half) = (self.origin(), self.sample_period() / 2);
+        let asleep = self
+            .of_python(&self.sampled.own, false)
+            .into_iter()
+            .filter(|one| one.about.is_asleep);
+        Ok(asleep
+            .map(|Stretch { frames, time: [start, end], .. }| {
+                (
+                    frames,
+                    [
+                        start.saturating_sub(origin + half),
+                        (end + half).saturating_sub(origin),
+                    ],
+                )
+            })
+            .collect())
+    }
+
     /// The usual time from one sample of a busy thread to the next, in nanoseconds.
     pub(crate) fn sample_period(&self) -> u64 {
         if self.has_python {

@@ -7,6 +7,7 @@
 
 mod copies;
 mod edits;
+mod jax;
 mod lines;
 mod orders;
 mod page;

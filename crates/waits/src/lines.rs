@@ -2,15 +2,6 @@
 
 use inflight_attach::Place;
 
-/// These only pass a call on.
-const PLUMBING: [&str; 5] = [
-    "torch/cuda/",
-    "torch/_tensor",
-    "torch/nn/modules/module.py",
-    "torch/utils/_",
-    "/jax/_src/",
-];
-
 /// The user's own, and the library's within that.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Line {
@@ -23,8 +14,7 @@ impl Line {
         let own = Place::own(stack)?;
         let mut inner = stack.iter().take_while(|place| **place != own);
         let inside = inner.find(|place| {
-            place.file.ends_with(".py")
-                && !PLUMBING.iter().any(|part| place.file.contains(part))
+            place.file.ends_with(".py") && !inflight_wire::passes_calls_on(&place.file)
         });
         Some(Self { inside: inside.cloned(), own })
     }

@@ -1,11 +1,11 @@
 //! Each line that waits, with its verdict and its price. These types are the output of `--json`.
 
 use crate::copies::{Kind, NeedlessCopy};
-use crate::edits;
 use crate::lines::Line;
 use crate::orders::Orders;
 use crate::text::located;
 use crate::verdicts::Verdict;
+use crate::{edits, jax};
 use inflight_attach::{Place, Places};
 use inflight_check::{Edit, Race, Suppressions, explained};
 use inflight_diagnose::{Prices, Windows};
@@ -54,6 +54,27 @@ pub struct Report {
     pub copies: Vec<NeedlessCopy>,
 }
 
+impl Wait {
+    pub(crate) fn undecided(line: &Line, places: &mut Places) -> Self {
+        Self {
+            place: line.own.clone(),
+            inside: line.inside.clone(),
+            source: places.source(&line.own),
+            verdict: Verdict::Undecided,
+            saves_us: 0.0,
+            guards: Vec::new(),
+            edit: None,
+            replacement: None,
+            why: None,
+            reads_value: false,
+            is_accidental: false,
+            goes_together: false,
+            is_allowed: false,
+            excerpt: places.excerpt(&line.own, 3),
+        }
+    }
+}
+
 /// A line's calls in the steady steps, and one of their stacks.
 struct Called {
     starts: BTreeSet<u64>,
@@ -90,7 +111,12 @@ impl Report {
         events.read(&mut &trace[..])?;
         events.price(|prices| {
             let mut places = std::mem::take(&mut orders.places);
-            let calls = steady_calls(recorded, prices, &mut places);
+            // XLA's own threads make JAX's calls, at no line of the program's.
+            let calls = if recorded.is_jax() {
+                Calls::new()
+            } else {
+                steady_calls(recorded, prices, &mut places)
+            };
             let mut report =
                 Self::of_waits(orders, &calls, prices, allowed, &mut places);
             report.add_copies(orders, &calls, prices);
@@ -102,10 +128,14 @@ impl Report {
                 );
             }
             report.add_unjudged(orders, &calls, prices, allowed, &mut places);
+            if recorded.is_jax() {
+                (report.waits, report.together_step_us) =
+                    jax::waits(recorded, prices, allowed, &mut places)?;
+            }
             report.sort();
             orders.places = places;
-            report
-        })
+            Ok(report)
+        })?
     }
 
     fn sort(&mut self) {
@@ -243,21 +273,11 @@ Some(format!("Keep either this or the wait at {}. With both gone, there is a rac
             };
             let operator = upload.and_then(|copies| copies.side.operator.as_ref());
             self.waits.push(Wait {
-                place: line.own.clone(),
-                inside: line.inside.clone(),
-                source: places.source(&line.own),
-                verdict: Verdict::Undecided,
                 saves_us: (self.step_us - prices.step_us(&own, &BTreeSet::new()))
                     .max(0.0),
-                guards: Vec::new(),
-                edit: None,
-                replacement: None,
                 why: Some(why.into()),
-                reads_value: false,
-                is_accidental: false,
-                goes_together: false,
                 is_allowed: allowed.find_among(stack, operator).is_some(),
-                excerpt: places.excerpt(&line.own, 3),
+                ..Wait::undecided(line, places)
             });
         }
     }

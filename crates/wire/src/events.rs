@@ -14,7 +14,7 @@ pub const CLOSED: &str = "closed";
 pub const FAILED: &str = "failed";
 pub const MOST_EVENTS: u64 = 2_000_000;
 /// In nanoseconds. A launch that comes sooner after the last stack needs none.
-pub const BETWEEN_LINES: u64 = 100_000;
+pub const BETWEEN_LINES: u64 = 200_000;
 /// The annotation around a run of Python's garbage collector, as `torch.profiler` names it.
 pub const COLLECTOR: &str = "Python GC";
 /// The file begins with two words: how many bytes of events follow, and whether work has been queued.

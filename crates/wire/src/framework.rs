@@ -70,3 +70,19 @@ fn a_native_program_with_pytorchs_libraries_keeps_its_own_words() {
         [Framework::PyTorch, Framework::Jax]
     );
 }
+
+/// Whether a library's file only passes a call on, so that its frame tells a reader nothing.
+pub fn passes_calls_on(file: &str) -> bool {
+    const PARTS: [&str; 9] = [
+        "torch/cuda/",
+        "torch/_tensor",
+        "torch/nn/modules/module.py",
+        "torch/utils/_",
+        "torch/autograd/",
+        "torch/functional.py",
+        "torch/_ops.py",
+        "jax/_src/",
+        "contextlib.py",
+    ];
+    PARTS.iter().any(|part| file.contains(part))
+}

@@ -18,7 +18,7 @@ pub mod shared;
 
 pub use calls::{CallKind, Place, Scope};
 pub use fields::{Field, Frame};
-pub use framework::{Framework, Loaded};
+pub use framework::{Framework, Loaded, passes_calls_on};
 
 pub const LIBRARY_FILE: &str = "libinflight_agent.so";
 /// AddressSanitizer otherwise refuses to start behind a preloaded library.

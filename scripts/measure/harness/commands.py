@@ -1,5 +1,6 @@
 """Runs the programs that a case measures."""
 
+import gzip
 import json
 import os
 import subprocess
@@ -49,6 +50,20 @@ def check(
     if must_end and (report["status"] != 0 or report["failures"]):
         raise SystemExit(f"error: {' '.join(command)} did not run to its end:\n{done.stderr}")
     return json.dumps(report, separators=(",", ":")), done.stdout
+
+
+def diagnose(command: Command, folder: Path) -> tuple[bytes, str]:
+    """The trace of `inflight diagnose`, and what the command printed."""
+    with tempfile.TemporaryDirectory() as out:
+        done = run(["inflight", "diagnose", "--json", "--out", out, "--", *command], folder)
+        [trace] = Path(out).glob("*.json.gz")
+        return gzip.decompress(trace.read_bytes()), done.stderr
+
+
+def faults(source: Path) -> str:
+    """The places of the lines whose comment ends in `fault`."""
+    lines = enumerate(source.read_text("utf-8").splitlines(), 1)
+    return " ".join(f"{source.name}:{number}" for number, line in lines if line.endswith(" fault"))
 
 
 def side_by_side(

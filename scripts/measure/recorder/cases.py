@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from measure.harness.cases import case
-from measure.harness.commands import Command, python, run, side_by_side
+from measure.harness.commands import Command, diagnose, faults, python, run, side_by_side
 from measure.harness.recording import Recording
 from measure.recorder.loops.run import LOOPS
 
@@ -25,16 +25,8 @@ def module(name: str, *arguments: str) -> Command:
     return python("-m", f"measure.recorder.loops.{name}", *arguments)
 
 
-def diagnose(command: Command) -> tuple[bytes, str]:
-    """The trace, and what the command printed."""
-    with tempfile.TemporaryDirectory() as out:
-        done = run(["inflight", "diagnose", "--json", "--out", out, "--", *command], HERE)
-        [trace] = Path(out).glob("*.json.gz")
-        return gzip.decompress(trace.read_bytes()), done.stderr
-
-
 def keep_trace(name: str, command: Command, recording: Recording) -> None:
-    recording.trace(f"recorder/{name}", gzip.compress(diagnose(command)[0], mtime=0))
+    recording.trace(f"recorder/{name}", gzip.compress(diagnose(command, HERE)[0], mtime=0))
 
 
 def keep_scored(
@@ -43,15 +35,13 @@ def keep_scored(
     keep_trace(name, command, recording)
     recording.outputs[f"causes/{name}"] = " ".join(causes)
     if source:
-        lines = enumerate(source.read_text("utf-8").splitlines(), 1)
-        marked = (f"{source.name}:{number}" for number, line in lines if line.endswith(" fault"))
-        recording.outputs[f"marked/{name}"] = " ".join(marked)
+        recording.outputs[f"marked/{name}"] = faults(source)
 
 
 def time_arm(loop: str, arm: str) -> tuple[list[int], bytes]:
     command, trace = module("overhead", loop), b""
     if arm == "recorded":
-        trace, said = diagnose(command)
+        trace, said = diagnose(command, HERE)
     else:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "trace.json")
@@ -72,7 +62,11 @@ def keep_totals(arm: str, trace: bytes, recording: Recording) -> None:
 @case("overhead")
 def overhead(recording: Recording) -> None:
     """A process is slow or fast as a whole, so each arm gets two."""
-    titles = {"training": "Three steps of ResNet-50", "launching": "Ten small steps"}
+    titles = {
+        "training": "Three steps of ResNet-50",
+        "generating": "Sixteen tokens from generate",
+        "launching": "Ten small steps",
+    }
     turns = [(loop, arm) for loop in titles for arm in 2 * list(ARMS)]
     results = list(zip(turns, side_by_side(lambda turn: time_arm(*turn), turns), strict=True))
     for loop, title in titles.items():
@@ -96,6 +90,9 @@ for cause in re.findall(r'"(\w+)" => \1', RUST.read_text("utf-8")):
     case(name)(partial(keep_scored, name, ["slow-loops", cause], [cause], RUST))
 name, source = "jax/upload", HERE / "jax_upload.py"
 case(name)(partial(keep_scored, name, python(source.name), ["pageable_upload"], source))
+for puzzle in ["epochs"], ["epochs", "fixed"], ["monitored"], ["replies"]:
+    name = "_".join(puzzle)
+    case(name, at_once=8)(partial(keep_trace, name, module("puzzles", *puzzle)))
 for name, loop in LOOPS.items():
     keep = partial(keep_scored, f"pytorch/{name}", module("run", name), loop.causes, None)
     # They take turns on the GPU.

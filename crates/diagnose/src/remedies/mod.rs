@@ -6,13 +6,15 @@ mod pytorch;
 mod waits;
 
 use super::causes::Suspect;
-use super::evidence::Evidence;
 use super::guards::Wait;
 use super::program::Program;
-use super::replay::Change;
-use inflight_report::render::distinct;
+use super::ranking::Candidate;
+use super::sites::Site;
+use inflight_report::render::{distinct, grouped};
 use inflight_wire::Framework;
 use serde::Serialize;
+
+const UNKNOWN: &str = "No known cause fits, so the stack above is the evidence. The GPU has nothing queued while it runs. Make it cheaper, or run it less often.";
 
 #[derive(Serialize)]
 pub struct Remedy {
@@ -29,22 +31,45 @@ impl Remedy {
     pub fn of(
         program: &Program,
         waits: &[Wait],
-        suspect: Suspect,
-        change: &Change,
-        evidence: &Evidence,
+        Candidate { cause, change, work, .. }: &Candidate,
+        sites: &[Site],
     ) -> Self {
-        let recorder = program.trace.recorder.as_ref();
-        let framework = program.trace.framework();
+        let (recorder, framework) =
+            (program.trace.recorder.as_ref(), program.trace.framework());
+        let suspect = if work.is_some() { Suspect::Pauses } else { cause.suspect };
         let other =
             |words: Option<_>| (words.unwrap_or(others::in_cuda(suspect)), None);
-        let (words, snippet) = match framework {
-            Framework::PyTorch => pytorch::of(suspect, evidence),
+        let general = match framework {
+            Framework::PyTorch => pytorch::of(suspect),
             Framework::Rust => other(others::in_rust(suspect)),
             Framework::Jax => other(others::in_jax(suspect)),
             Framework::CuPy => other(others::in_cupy(suspect)),
             Framework::Cuda => other(None),
         };
-        let advice = waits::advise(program, waits, suspect, change, framework);
+        // One wait hides the cost of another, so each line needs its fix. A graph or a loader has one for all.
+        let is_one_fix = matches!(suspect, Suspect::Launches | Suspect::Loading);
+        let sites = &sites[..if is_one_fix { sites.len().min(1) } else { sites.len() }];
+        let fixes = grouped(sites, |site| {
+            site.known.map_or(general, |known| (known.fix, known.snippet))
+        });
+        let words = fixes.iter().map(|((words, _), sites)| match fixes.len() {
+            1 => words.to_string(),
+            _ => format!(
+                "At {}: {words}",
+                distinct(sites.iter().map(|site| site.brief())).join(" and ")
+            ),
+        });
+        let words =
+            Vec::from_iter(words.chain(fixes.is_empty().then(|| general.0.into())));
+        let keeps_waits = sites
+            .first()
+            .is_some_and(|site| site.known.is_some_and(|known| known.keeps_waits));
+        let advice = if keeps_waits {
+            waits::Advice::default()
+        } else {
+            waits::advise(program, waits, suspect, change, framework)
+        };
+        let snippet = fixes.first().map_or(general.1, |((_, snippet), _)| *snippet);
         let snippets = distinct(snippet.into_iter().chain(advice.snippets));
         let code = Vec::from_iter(snippets.into_iter().filter_map(pytorch::snippet))
             .join("\n\n");
@@ -64,11 +89,8 @@ impl Remedy {
         let pointer = advice.touches_a_wait.then(|| {
             format!("A trace shows only what a wait may guard. `inflight waits -- {}` finds out, line by line.", command.unwrap_or("YOUR_COMMAND"))
         });
-        let paragraphs = [words.to_owned()]
-            .into_iter()
-            .chain(advice.paragraphs)
-            .chain(pointer)
-            .chain(ending);
+        let paragraphs =
+            words.into_iter().chain(advice.paragraphs).chain(pointer).chain(ending);
         Self {
             words: Vec::from_iter(paragraphs.map(|one| one.replace('\n', " ")))
                 .join("\n"),

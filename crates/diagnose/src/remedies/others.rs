@@ -23,9 +23,7 @@ pub fn in_cuda(suspect: Suspect) -> &'static str {
         Exposed => {
             "Make them on a second stream, while other kernels run. Order the two streams both ways with events. The host must wait for a copy's event before it refills a source or reads a target. If the copies outlast the kernels beside them, send less."
         }
-        Loading | Pauses => {
-            "Move this work out of the step: do it once beforehand, on another thread, or on the GPU. If it must stay, queue the step's kernels first, and wait for nothing until it is done."
-        }
+        Loading | Pauses => super::UNKNOWN,
         Allocating => "Allocate once, before the loop, and use the buffers again.",
         Starting => "Load and compile each kernel once, before the loop.",
         Waits => {

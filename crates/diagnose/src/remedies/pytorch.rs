@@ -1,7 +1,6 @@
-//! PyTorch's remedies. Where one fix does not suit every case, the evidence picks.
+//! PyTorch's general remedies. A known cause has its own, in `known/`.
 
 use crate::causes::Suspect::{self, *};
-use crate::evidence::Evidence;
 use crate::trace::Direction::Upload;
 
 const SNIPPETS: &str = include_str!("../../snippets/pytorch.py");
@@ -18,22 +17,8 @@ pub fn snippet(name: &str) -> Option<String> {
 }
 
 /// The words, and the name of the snippet.
-pub fn of(
-    suspect: Suspect,
-    evidence: &Evidence,
-) -> (&'static str, Option<&'static str>) {
-    let is_in = |words: &[&str]| {
-        let mut places =
-            evidence.operator.iter().chain(&evidence.python).chain(&evidence.line);
-        places.any(|place| words.iter().any(|word| place.contains(word)))
-    };
-    let is_tiny =
-        evidence.bytes.is_some_and(|bytes| bytes <= 1024 * evidence.count as u64);
+pub fn of(suspect: Suspect) -> (&'static str, Option<&'static str>) {
     match suspect {
-        Loading if is_in(&["SingleProcess"]) => (
-            "The DataLoader has no workers, so each batch is made inside the step. Set `num_workers`, with `pin_memory=True`.",
-            Some("workers"),
-        ),
         Loading => (
             "Raise `num_workers`, with `pin_memory=True`, or make each batch cheaper: keep images as `uint8`, and convert and augment them on the GPU.",
             Some("workers"),
@@ -41,10 +26,6 @@ pub fn of(
         Pinning => (
             "Pin ahead. A DataLoader does that on another thread only if it has workers as well as `pin_memory=True`. Or refill a pinned buffer that you keep, after waiting for an event recorded behind its last upload.",
             Some("refill"),
-        ),
-        Pageable(Upload) if is_tiny => (
-            "These uploads are a few numbers each, such as `torch.tensor([0.5], device=...)`, and the host waits for every one. Make a constant once, outside the loop, or use a plain Python number.",
-            Some("constant"),
         ),
         Pageable(Upload) => (
             "Pin the data ahead, with the DataLoader's `pin_memory=True`. Upload each batch a step early, on a side stream with `non_blocking=True`. Before you use it, call `main.wait_stream(side)` and `batch.record_stream(main)`.",
@@ -54,20 +35,6 @@ pub fn of(
             "Download less often. Or call `side.wait_stream(main)`, copy into pinned buffers on that stream with `non_blocking=True`, and call `record_stream(side)` on each source. Wait for an event behind the copies before you read them, or change their sources.",
             Some("download"),
         ),
-        Scalars
-            if is_in(&[
-                "aten::index",
-                "aten::nonzero",
-                "aten::masked_select",
-                "aten::where",
-                "aten::_unique",
-            ]) =>
-        {
-            (
-                "The size of this result depends on the data, so the host must read it back. Keep the shape fixed: in place of `y[keep]`, multiply by the mask or use `torch.where(keep, y, 0)`.",
-                Some("mask"),
-            )
-        }
         Scalars => (
             "Keep running totals on the GPU, and call `.item()` once in many steps. An `if` on a tensor, and printing one, read it back too.",
             Some("total"),
@@ -80,18 +47,7 @@ pub fn of(
             "Make them with `non_blocking=True` on a side stream, while other kernels run. Order the two streams both ways with `wait_stream`, and call `record_stream` on each tensor that the other stream uses. The host must wait for a copy's event before it refills a source or reads a target. If the copies outlast the kernels beside them, send less.",
             Some("prefetch"),
         ),
-        Pauses if is_in(&["serialization.py", "save"]) => (
-            "Save less often. Or copy the state to the CPU, and write that copy from another thread.",
-            Some("save"),
-        ),
-        Pauses if is_in(&["function collect", "gc.collect"]) => (
-            "Call `gc.collect()` less often, or call `gc.freeze()` once the model is built.",
-            Some("freeze"),
-        ),
-        Pauses => (
-            "Move this work out of the step: do it once beforehand, in a DataLoader's workers, or on the GPU. If it must stay, queue the step's kernels first, and read nothing back until it is done.",
-            Some("meanwhile"),
-        ),
+        Pauses => (super::UNKNOWN, None),
         Launches => (
             "Replay the step as a CUDA graph, with `torch.compile(mode=\"reduce-overhead\")` or `torch.cuda.graph`, or use larger batches. A graph cannot hold a readback or a pageable copy, so take those out first.",
             Some("graph"),
@@ -121,9 +77,10 @@ mod tests {
 
     #[test]
     fn each_snippet_is_shown_by_some_remedy_and_each_that_is_named_is_there() {
-        let named = include_str!("pytorch.rs")
-            .lines()
-            .filter_map(|line| line.trim().strip_prefix("Some(\"")?.split('"').next());
+        let named = crate::causes::CAUSES
+            .iter()
+            .filter_map(|cause| of(cause.suspect).1)
+            .chain(crate::known::all().filter_map(|known| known.snippet));
         let defined = SNIPPETS
             .lines()
             .filter_map(|line| line.strip_prefix("def ")?.split('(').next());

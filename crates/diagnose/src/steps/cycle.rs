@@ -87,6 +87,9 @@ fn cycle(tokens: &[usize]) -> Vec<usize> {
     };
     let mut best: Option<(f64, &[usize])> = None;
     for &own in &candidates {
+        if best.is_some_and(|(best, _)| best >= WHOLE) {
+            break;
+        }
         let later = &own[own.len() - steady(own)..];
         let turns = later.len().saturating_sub(1) as f64;
         // A few turns can be alike by chance.
@@ -97,7 +100,7 @@ fn cycle(tokens: &[usize]) -> Vec<usize> {
             .sum::<f64>()
             / kinds;
         if turns >= 2.0
-            && best.is_none_or(|(best, _)| best < WHOLE && score(at_most) > best)
+            && best.is_none_or(|(best, _)| score(at_most) > best)
             && is_regular(later)
         {
             let score = score(later.windows(2).map(&mut share).sum::<f64>() / turns);

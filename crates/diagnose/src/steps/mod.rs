@@ -22,8 +22,8 @@ pub struct Steps {
 
 pub fn find(trace: &Trace) -> Steps {
     let (times, tokens): (Vec<f64>, Vec<usize>) = tokens(trace).into_iter().unzip();
-    let bounds =
-        from_ranges(trace, &times).unwrap_or_else(|| cycle::longest(&times, &tokens));
+    let bounds = from_ranges(trace, &times)
+        .unwrap_or_else(|| by_optimizer(trace, cycle::longest(&times, &tokens)));
     let step =
         |bounds: &[f64]| Interval { start: bounds[0] - LEAD, end: bounds[1] - LEAD };
     let mut all = Vec::from_iter(bounds.windows(2).map(step));
@@ -101,14 +101,37 @@ fn tokens(trace: &Trace) -> Vec<(f64, usize)> {
         let (first, count) = queued.entry(work.correlation).or_insert((what, 0));
         (*first, *count) = ((*first).min(what), *count + 1);
     }
-    let mut numbers = HashMap::new();
+    let (mut numbers, mut uses) = (HashMap::new(), HashMap::new());
+    trace.calls.iter().for_each(|call| *uses.entry(call.module).or_insert(0) += 1);
     Vec::from_iter(trace.calls.iter().filter_map(|call| {
         let (work, count) =
             (call.correlation.and_then(|id| queued.get(&Some(id))), numbers.len());
+        // Layers are alike but for their modules. One that is made anew in each step says nothing.
+        let module = Some(call.module).filter(|module| uses[module] > 4);
         (work.is_some() || call.kind.is_wait()).then(|| {
-            (call.time.start, *numbers.entry((call.name, work)).or_insert(count))
+            (
+                call.time.start,
+                *numbers.entry((call.name, work, module)).or_insert(count),
+            )
         })
     }))
+}
+
+/// In training, a cycle that is far shorter or longer than the optimizer's is an inner loop, or an epoch.
+fn by_optimizer(trace: &Trace, cycle: Vec<f64>) -> Vec<f64> {
+    let is_far = |own: &&Vec<f64>| {
+        own.len() > 4
+            && (2 * cycle.len() > 3 * own.len() || 3 * cycle.len() <= own.len())
+    };
+    let mut bounds = trace
+        .optimizer_steps
+        .values()
+        .max_by_key(|own| own.len())
+        .filter(is_far)
+        .unwrap_or(&cycle)
+        .clone();
+    bounds.sort_by(f64::total_cmp);
+    bounds
 }
 
 /// PyTorch's own ranges, as around its optimizer, are only part of a step.

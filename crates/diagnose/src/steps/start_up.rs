@@ -29,16 +29,8 @@ pub fn of_marked(program: &Program, steps: &[Interval]) -> usize {
         let is_upload =
             |job: &&Job| matches!(job.work.kind, Kind::Copy(Direction::Upload, _));
         let uploads = program.jobs.iter().filter(is_upload).map(|job| job.work.time);
-        let mut all = Vec::from_iter(
-            scopes
-                .map(|scope| scope.time)
-                .chain(uploads)
-                .filter_map(|time| time.within(step)),
-        );
-        all.sort_by(|a, b| a.start.total_cmp(&b.start));
-        Interval::joined(all.into_iter())
-            .into_iter()
-            .fold(0.0, |total, time| total + time.len())
+        let all = scopes.map(|scope| scope.time).chain(uploads);
+        Interval::total(&Interval::union(all.filter_map(|time| time.within(step))))
     };
     let is_start_up = |&count: &usize| {
         let (last, steady) = (steps[count - 1], &steps[count..]);

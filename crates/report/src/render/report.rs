@@ -16,17 +16,26 @@ const STYLES: [&str; 2] = [include_str!("results.css"), include_str!("report.css
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
 pub fn document(title: &str, body: Markup) -> String {
+    document_with(title, body, None)
+}
+
+/// A script comes with its SHA-256 in Base64, and no other may run.
+pub fn document_with(
+    title: &str,
+    body: Markup,
+    script: Option<[&'static str; 2]>,
+) -> String {
     let page = html! {
         (DOCTYPE) "\n"
         html lang="en" {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                meta http-equiv="Content-Security-Policy" content={ (POLICY) @if let Some([_, hash]) = script { "; script-src 'sha256-" (hash) "'" } };
                 title { (text(title)) }
                 style { "\n" (PreEscaped(STYLES.concat())) }
             }
-            body { main { h1 { (text(title)) } (body) } }
+            body { main { h1 { (text(title)) } (body) } @if let Some([code, _]) = script { script { (PreEscaped(code)) } } }
         }
         "\n"
     };

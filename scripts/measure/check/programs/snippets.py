@@ -102,6 +102,10 @@ def run(name: str) -> list[Tensor]:
         case "pad":
             snippet(batches, use)
             return [torch.cat([host, torch.zeros(128, 96)], 1) for host in hosts]
+        case "reorder":
+            frames = torch.arange(120.0).view(2, 4, 5, 3)
+            snippet(frames.numpy(), use)
+            return [frames.movedim(3, 1)]
         case "accumulate":
             with one_rank():
                 shared = torch.nn.parallel.DistributedDataParallel(model)

@@ -1,0 +1,78 @@
+//! JAX's waits are no CUDA calls: its main thread sleeps until a callback. So they are found from the samples.
+
+use crate::lines::Line;
+use crate::report::Wait;
+use crate::verdicts::Verdict;
+use inflight_attach::{Place, Places};
+use inflight_check::Suppressions;
+use inflight_diagnose::Prices;
+use inflight_report::render::grouped;
+use inflight_trace::Process;
+use std::collections::BTreeSet;
+
+const READS: [&str; 5] = ["_value", "__float__", "__array__", "device_get", "item"];
+const WAITS: [&str; 2] = ["block_until_ready", "try_to_block"];
+const UPLOADS: &str = "JAX reads a NumPy array after the call that is given it has returned, and the CPU's later writes to it are not seen. Keep this wait if the program refills such an array.";
+
+/// Whether it reads a value, if it waits at all.
+fn kind(stack: &[Place], places: &mut Places) -> Option<bool> {
+    let is_in = |names: &[&str]| {
+        stack.iter().any(|place| {
+            place.file.contains("/jax/_src/") && names.contains(&&*place.function)
+        })
+    };
+    // The method has no frame of its own.
+    let mut is_method = || {
+        stack
+            .first()
+            .and_then(|place| places.source(place))
+            .is_some_and(|line| line.contains(".block_until_ready("))
+    };
+    if is_in(&READS) {
+        Some(true)
+    } else {
+        (is_in(&WAITS) || is_method()).then_some(false)
+    }
+}
+
+/// With the step once the needless ones are gone.
+pub fn waits(
+    recorded: &Process,
+    prices: &Prices,
+    allowed: &Suppressions,
+    places: &mut Places,
+) -> Result<(Vec<Wait>, f64), String> {
+    let found = recorded
+        .sleeps()?
+        .into_iter()
+        .filter(|(_, [start, _])| prices.is_steady(*start))
+        .filter_map(|(frames, time)| {
+            let stack = places.of(frames);
+            Some((Line::of(&stack)?, kind(&stack, places)?, stack, time))
+        });
+    let (step_us, has_uploads, mut gone) = (
+        prices.step_us(&BTreeSet::new(), &BTreeSet::new()),
+        prices.has_uploads(),
+        Vec::new(),
+    );
+    let waits = Vec::from_iter(grouped(Vec::from_iter(found), |(line, ..)| line.clone()).into_iter().map(|(line, all)| {
+        let (reads_value, times) = (all.iter().any(|one| one.1), Vec::from_iter(all.iter().map(|one| one.3)));
+        let (verdict, edit) = match (reads_value, has_uploads) {
+            (true, _) => (Verdict::Value, Some("Keep the arrays in a list, and read many steps' at once. Or call `copy_to_host_async()`, and read it a step later.")),
+            (false, false) => (Verdict::Needless, Some(crate::edits::DELETE)),
+            (false, true) => (Verdict::Undecided, None),
+        };
+        gone.extend(times.iter().filter(|_| verdict == Verdict::Needless));
+        Wait {
+            verdict,
+            saves_us: (step_us - prices.step_without(&times)).max(0.0),
+            edit: edit.map(String::from),
+            why: has_uploads.then(|| UPLOADS.into()),
+            reads_value,
+            goes_together: verdict == Verdict::Needless,
+            is_allowed: allowed.find_among(&all[0].2, None).is_some(),
+            ..Wait::undecided(&line, places)
+        }
+    }));
+    Ok((waits, prices.step_without(&gone)))
+}

@@ -1,0 +1,1 @@
+"""Slow loops, each with its faulty lines marked."""
