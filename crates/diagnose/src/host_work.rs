@@ -5,15 +5,18 @@ use crate::known::{self, Facts, Known, Mark, Seen};
 use crate::pauses::Pause;
 use crate::program::{Moment, Program};
 use crate::replay::Change;
+use crate::samples::Sample;
 use crate::scenes::{Scene, Scenes, Whose};
 use crate::trace::{Activity, Direction, Interval, Kind, Work};
 use inflight_wire::{CallKind, Scope as Awaited};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// The share of a scene's native samples that a library must have, to count as what runs there.
 const LIBRARY_SHARE: f64 = 0.25;
 /// A round trip's two copies differ in size by this factor at most, as from a change of type.
 const RESIZED: u64 = 4;
+/// Taken for a loader whose workers were not counted.
+const FEW_WORKERS: usize = 2;
 
 #[derive(Default)]
 pub struct HostWork<'a> {
@@ -22,6 +25,8 @@ pub struct HostWork<'a> {
     pub spans: Vec<Interval>,
     /// Those of them whose copies, kernels and waits go too.
     whole: Vec<Interval>,
+    /// The waits for each worker's first batch, if it starts a loader. Its fix only shortens them.
+    first_batches: Vec<Interval>,
     /// Each with its time.
     pub scenes: BTreeMap<Scene, f64>,
     /// How many times it happens.
@@ -48,6 +53,11 @@ impl HostWork<'_> {
         }
     }
 
+    /// The time that needs no other finding.
+    pub fn explained(&self) -> impl Iterator<Item = Interval> {
+        self.spans.iter().chain(&self.first_batches).copied()
+    }
+
     pub fn is_named(&self) -> bool {
         self.scenes.keys().any(|scene| scene.stack.is_some())
             || self.longest.is_some_and(|pause| pause.name().is_some())
@@ -70,9 +80,26 @@ pub fn find<'a>(program: &'a Program<'a>, scenes: &Scenes) -> Vec<HostWork<'a>> 
         (work.known, work.count, work.whole) =
             (Some(known), spans.len(), Interval::union(whole));
         work.spans = work.whole.clone();
+        if known.cause == "slow_loader" {
+            let loads =
+                Vec::from_iter(program.busy(Activity::Loading).map(|load| load.time));
+            let workers =
+                program.trace.recorder.as_ref().map_or(0, |one| one.workers as usize);
+            let next = |span: &Interval| {
+                loads[loads.partition_point(|load| load.end <= span.end)..]
+                    .iter()
+                    .take(workers.max(FEW_WORKERS))
+            };
+            work.first_batches = work.whole.iter().flat_map(next).copied().collect();
+        }
     }
     let pieces = pieces(program, scenes, &claimed);
-    let (causes, mut last) = (causes_of(program, &pieces), HashMap::new());
+    let is_possible = |known: &Known| {
+        matches!(known.seen, Seen::InPauses | Seen::Throughout)
+            && (!known.needs_every_list
+                || all.contains_key(&(Some(known.kind), None, None)))
+    };
+    let (causes, mut last) = (causes_of(program, &pieces, is_possible), HashMap::new());
     for Piece { time, scene, pause } in pieces {
         let known = causes[&scene];
         if pause.is_none() && known.is_none_or(|known| known.cause != "start_up") {
@@ -177,6 +204,7 @@ fn pieces<'a>(
 fn causes_of(
     program: &Program,
     pieces: &[Piece],
+    is_possible: impl Fn(&Known) -> bool,
 ) -> BTreeMap<Scene, Option<&'static Known>> {
     let trace = program.trace;
     let mut libraries = BTreeMap::<Scene, BTreeMap<u32, f64>>::new();
@@ -205,10 +233,7 @@ fn causes_of(
         );
         let facts =
             Facts { libraries, marks: general.clone(), ..Facts::of(trace, scene) };
-        (
-            scene,
-            facts.find(|known| matches!(known.seen, Seen::InPauses | Seen::Throughout)),
-        )
+        (scene, facts.find(&is_possible))
     }))
 }
 
@@ -225,9 +250,8 @@ fn spans_of_known_causes(
             return;
         };
         let spans = &mut all.entry(known.kind).or_insert((known, Vec::new())).1;
-        let reach = 2.0 * trace.samples.period;
         match spans.last_mut().filter(|(own, last)| {
-            *own == thread && (last.start..=last.end + reach).contains(&time.start)
+            *own == thread && (last.start..=last.end).contains(&time.start)
         }) {
             Some((_, last)) => last.end = last.end.max(time.end),
             None => spans.push((thread, time)),
@@ -239,15 +263,21 @@ fn spans_of_known_causes(
         .iter()
         .filter(|(thread, _)| program.threads.contains(thread))
     {
-        for sample in samples {
-            let new = || {
-                Facts::of(
-                    trace,
-                    Scene { stack: Some(sample.stack), ..Scene::default() },
-                )
-                .find(is_whole)
-            };
-            add(*by_stack.entry(sample.stack).or_insert_with(new), thread, sample.time);
+        let mut cause = |sample: &Sample| {
+            let scene = Scene { stack: Some(sample.stack), ..Scene::default() };
+            *by_stack
+                .entry(sample.stack)
+                .or_insert_with(|| Facts::of(trace, scene).find(is_whole))
+        };
+        for (at, sample) in samples.iter().enumerate() {
+            let known = cause(sample);
+            // It lasts until the next sample, if that shows the same.
+            let next = samples.get(at + 1).filter(|next| {
+                trace.samples.period > 0.0
+                    && cause(next).map(|one| one.kind) == known.map(|one| one.kind)
+            });
+            let end = next.map_or(sample.time.end, |next| next.time.start);
+            add(known, thread, Interval { end, ..sample.time });
         }
     }
     let marked = |scene, mark| {
@@ -279,7 +309,21 @@ fn spans_of_known_causes(
     round_trips(program)
         .into_iter()
         .for_each(|(thread, time)| add(round_trip, thread, time));
-    all.into_values().collect()
+    let is_seen = |signs: &&[known::Sign]| {
+        let steady = trace
+            .samples
+            .by_thread
+            .values()
+            .flatten()
+            .filter(|one| program.is_steady(one.time.start));
+        BTreeSet::from_iter(steady.map(|one| one.stack)).into_iter().any(|stack| {
+            Facts::of(trace, Scene { stack: Some(stack), ..Scene::default() })
+                .fit(signs)
+        })
+    };
+    all.into_values()
+        .filter(|(known, _)| !known.needs_every_list || known.signs.iter().all(is_seen))
+        .collect()
 }
 
 /// From a download's call to that of an upload which follows it at once, further on in the same turn of the loop.

@@ -80,7 +80,7 @@ pub fn busiest(program: &Program) -> (Vec<Kernel>, Vec<KernelAdvice>) {
                 kind,
                 share,
                 remedy,
-                sites: sites::of_scenes(trace, scenes),
+                sites: sites::of_scenes(trace, scenes, false),
             })
         },
     );

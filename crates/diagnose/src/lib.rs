@@ -212,7 +212,7 @@ fn of_device(trace: &Trace, device: u32) -> Diagnosis {
         let Candidate { cause, change, saves_us, .. } = one;
         let sites = match one.work {
             Some(work) => Vec::from_iter(
-                sites::of_scenes(trace, work.scenes.clone())
+                sites::of_scenes(trace, work.scenes.clone(), work.known.is_none())
                     .into_iter()
                     .map(|site| Site { known: work.known, ..site }),
             ),

@@ -61,6 +61,7 @@ fn device(one: &Diagnosis, book: Option<&str>) -> Markup {
             (places(&finding.sites))
             (remedy(finding))
         }
+        @if let Some((words, command)) = one.confirmation() { p { (prose(words)) } (preformatted(command)) }
         @if let Some(table) = one.kernels() {
             (html::table(&table))
             @for advice in &one.kernel_advice { p { (prose(&advice.remedy)) } (places(&advice.sites)) }
@@ -75,12 +76,10 @@ fn places(sites: &[Site]) -> Markup {
 }
 
 fn remedy(Finding { remedy, .. }: &Finding) -> Markup {
-    let (paragraphs, before_command) = remedy.paragraphs();
+    let (paragraphs, _) = remedy.paragraphs();
     html! {
         @for (at, words) in paragraphs.into_iter().enumerate() { p { @if at == 0 { b { "Fix: " } } (prose(words)) } }
         @if let Some(code) = &remedy.code { (preformatted(code)) }
-        @if let Some(words) = before_command { p { (prose(words)) } }
-        @if let Some(command) = &remedy.confirm { (preformatted(command)) }
     }
 }
 

@@ -91,7 +91,7 @@ impl Phases {
             Interval::union(
                 work.iter()
                     .filter(|one| one.known.is_some_and(is_wanted))
-                    .flat_map(|one| one.spans.iter().copied()),
+                    .flat_map(|one| one.explained()),
             )
         };
         let (tuning, trains) = (
@@ -115,7 +115,7 @@ impl Phases {
         let long =
             steps.iter().filter(|step| step.len() as f64 > LONGER * usual.len() as f64);
         let all = [
-            (Name::Checkpoint, spans(&|known| known.kind == "checkpoint")),
+            (Name::Checkpoint, spans(&|known| known.kind.ends_with("checkpoint"))),
             (
                 Name::EpochStart,
                 Interval::union(
@@ -209,11 +209,14 @@ impl Phases {
             let step = |span: &Interval| {
                 program.steps.partition_point(|step| step.start <= span.start)
             };
-            all.push(phase(
-                *name,
-                HashSet::<usize>::from_iter(spans.iter().map(step)).len(),
-                &late,
-            ));
+            let mut within = Vec::from_iter(spans.iter().map(step));
+            within.dedup();
+            // One that is rare can reach into the next steps.
+            let count = match 4 * within.len() > 3 * steps.len() {
+                true => within.len(),
+                false => within.chunk_by(|a, b| a + 1 == *b).count(),
+            };
+            all.push(phase(*name, count, &late));
             taken.extend(late);
         }
         let taken = Interval::union(taken);

@@ -250,6 +250,13 @@ impl Diagnosis {
         )
     }
 
+    /// The words and the command that end every remedy which touches a wait.
+    pub(crate) fn confirmation(&self) -> Option<(&str, &str)> {
+        self.findings.iter().find_map(|one| {
+            one.remedy.paragraphs().1.zip(one.remedy.confirm.as_deref())
+        })
+    }
+
     pub(crate) fn phases(&self) -> Option<Table> {
         let row = |one: &Phase| {
             vec![
@@ -405,7 +412,7 @@ pub fn text(diagnosis: &Diagnosis, book: Option<&str>) -> String {
                 "   ",
             );
             text.extend(places(&finding.sites));
-            let (words, before_command) = finding.remedy.paragraphs();
+            let (words, _) = finding.remedy.paragraphs();
             text.extend(words.into_iter().enumerate().map(|(at, words)| {
                 terminal::paragraph(
                     words,
@@ -417,9 +424,10 @@ pub fn text(diagnosis: &Diagnosis, book: Option<&str>) -> String {
                 finding.remedy.code.iter().flat_map(|code| code.lines()).map(as_code),
             );
             text.extend(book.map(|book| format!("   {book}{}\n", finding.chapter)));
-            text.extend(before_command.map(|words| paragraph(words, "   ")));
-            text.extend(finding.remedy.confirm.as_deref().map(as_code));
             text += "\n";
+        }
+        if let Some((words, command)) = one.confirmation() {
+            text += &format!("{}{}\n", paragraph(words, ""), as_code(command));
         }
         if let Some(table) = one.kernels() {
             text += &(terminal::table(&table) + "\n");

@@ -95,39 +95,50 @@ impl<'a> Savings<'a> {
     /// With what all the fixes together would save.
     pub fn ranked<'b>(&self, work: &'b [HostWork<'b>]) -> (Vec<Candidate<'b>>, f64) {
         let program = self.program;
-        let general = CAUSES
-            .iter()
-            .filter(|cause| !matches!(cause.suspect, Suspect::Pauses))
-            .map(|cause| (cause, None, cause.change(program)));
-        let own = work.iter().take(MOST_HOST_WORK).map(|one| {
+        let own = Vec::from_iter(work.iter().take(MOST_HOST_WORK).map(|one| {
             (
                 Cause::with_id(one.known.map_or("host_work", |known| known.cause)),
                 Some(one),
                 one.change(program),
             )
-        });
-        let spans = |all: &mut dyn Iterator<Item = &HostWork>| {
-            Interval::union(all.flat_map(|one| one.spans.iter().copied()))
-        };
+        }));
+        let general = CAUSES
+            .iter()
+            .filter(|cause| !matches!(cause.suspect, Suspect::Pauses))
+            .map(|cause| {
+                let mut change = cause.change(program);
+                // A checkpoint's downloads are that cause's alone.
+                for (at, goes) in change.copies.iter_mut().enumerate() {
+                    *goes &= own.iter().all(|(_, _, known)| !known.removes(at));
+                }
+                (cause, None, change)
+            });
+        let general = Vec::from_iter(general);
         let mut together = Change {
-            spans: spans(&mut work.iter()),
+            spans: Interval::union(
+                work.iter().flat_map(|one| one.spans.iter().copied()),
+            ),
             activities: vec![Activity::Profiling],
             ..Change::default()
         };
-        let mut found =
-            Vec::from_iter(general.chain(own).map(|(cause, work, change)| {
+        let mut found = Vec::from_iter(general.into_iter().chain(own).map(
+            |(cause, work, change)| {
                 together.include(&change);
                 Candidate { cause, work, saves_us: self.saving(&change), change }
-            }));
+            },
+        ));
         found.retain(|one| one.saves_us > WORTH_NAMING * self.step_us);
-        let named = spans(&mut found.iter().filter_map(|one| one.work));
+        let named = Interval::union(
+            found.iter().filter_map(|one| one.work).flat_map(HostWork::explained),
+        );
         found.retain(|one| {
             let times = Interval::union(
                 on_the_host(program, &one.change).map(|(_, time)| time),
             );
             one.work.is_some()
+                || one.change.launches
                 || times.iter().map(|time| time.shared_with(&named)).sum::<f64>()
-                    <= MOSTLY * Interval::total(&times)
+                    < MOSTLY * Interval::total(&times)
         });
         self.put_in_order(&mut found);
         let saved = found

@@ -67,15 +67,17 @@ impl<'a> Scenes<'a> {
             Some(self.trace.samples.touching(thread, time))
                 .filter(|all| !all.is_empty())
         };
-        let samples = touching(&thread)
-            .or_else(|| self.launchers.iter().find_map(touching))
-            .unwrap_or_default();
+        let sampled = std::iter::once(&thread).chain(&self.launchers);
+        let (thread, samples) = sampled
+            .filter_map(|one| Some((*one, touching(one)?)))
+            .next()
+            .unwrap_or((thread, &[]));
         let (mut all, mut start) = (Vec::new(), time.start);
         for at in 0..samples.len().max(1) {
             let end = samples.get(at + 1).map_or(time.end, |next| {
                 (samples[at].time.end + next.time.start) / 2.0
             });
-            self.add(Interval { start, end }, samples.get(at), &mut all);
+            self.add(thread, Interval { start, end }, samples.get(at), &mut all);
             start = end;
         }
         all.retain(|(time, _)| time.len() > 0.0);
@@ -84,6 +86,7 @@ impl<'a> Scenes<'a> {
 
     fn add(
         &self,
+        thread: u32,
         mut time: Interval,
         sample: Option<&Sample>,
         all: &mut Vec<(Interval, Scene)>,
@@ -106,9 +109,18 @@ impl<'a> Scenes<'a> {
             [self.operators.partition_point(|scope| scope.time.end <= time.start)..];
         for scope in later {
             let Some(inside) = scope.time.within(time) else { break };
+            // An operator, too, can need the GIL.
+            let held = Some(outside(inside)).filter(|(_, scene)| {
+                scene.whose == Whose::GilHolder
+                    && scope.thread == thread
+                    && scope.activity == Activity::Operator
+            });
             all.extend([
                 outside(Interval { end: inside.start, ..time }),
-                (inside, Scene { operator: Some(scope.name), is_asleep: false, ..own }),
+                held.unwrap_or((
+                    inside,
+                    Scene { operator: Some(scope.name), is_asleep: false, ..own },
+                )),
             ]);
             time.start = inside.end;
         }

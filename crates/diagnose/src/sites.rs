@@ -21,6 +21,15 @@ const LONGEST_GAP: f64 = 1000.0;
 const REPEATED: [f64; 2] = [8.0, 50.0];
 /// As is only a line that has this share of the idle time between launches.
 const LOOP_SHARE: f64 = 0.15;
+/// Where Python's own library waits for a process or a thread, which says nothing of why.
+const PLUMBING: [&str; 6] = [
+    "subprocess.py",
+    "threading.py",
+    "queue.py",
+    "selectors.py",
+    "multiprocessing/",
+    "concurrent/",
+];
 const TINY: u64 = 1024;
 
 #[derive(Clone, Serialize)]
@@ -55,6 +64,10 @@ impl Site {
         let mut inside = Vec::from_iter(
             stack.into_iter().flat_map(|stack| stacks.inside(stack)).cloned(),
         );
+        let is_plumbing =
+            |frame: &Frame| PLUMBING.iter().any(|file| frame.file.starts_with(file));
+        inside
+            .drain(..inside.iter().position(|frame| !is_plumbing(frame)).unwrap_or(0));
         // The outermost says what the user called.
         if inside.len() > MOST_INSIDE {
             inside.drain(MOST_INSIDE - 1..inside.len() - 1);
@@ -111,6 +124,16 @@ fn ranked<'a, 'b>(
             Some((scene, total(&own) / whole, own))
         }));
     all.sort_by(|a, b| b.1.total_cmp(&a.1));
+    // A sample that is taken as the stack changes can lack its outer frames.
+    let is_users = |scene: &Scene| {
+        scene
+            .stack
+            .and_then(|stack| trace.stacks.own(stack))
+            .is_some_and(|own| !own.is_library)
+    };
+    if all.first().is_some_and(|(scene, ..)| is_users(scene)) {
+        all.retain(|(scene, ..)| is_users(scene));
+    }
     let kept = all
         .iter()
         .skip(1)
@@ -124,6 +147,7 @@ fn ranked<'a, 'b>(
 pub fn of_scenes(
     trace: &Trace,
     scenes: impl IntoIterator<Item = (Scene, f64)>,
+    by_library: bool,
 ) -> Vec<Site> {
     let parts = Vec::from_iter(scenes.into_iter().map(|(scene, us)| Part {
         scene,
@@ -131,7 +155,7 @@ pub fn of_scenes(
         call: None,
         job: None,
     }));
-    ranked(trace, &parts, false)
+    ranked(trace, &parts, by_library)
         .into_iter()
         .map(|(scene, share, _)| Site::new(trace, scene, share))
         .collect()
@@ -141,7 +165,7 @@ pub fn of_scenes(
 fn gaps(program: &Program) -> Vec<f64> {
     let mut busy_until = program.jobs.first().map_or(0.0, |job| job.work.time.start);
     Vec::from_iter(program.jobs.iter().map(|job| {
-        let gap = (job.work.time.start - busy_until).clamp(0.0, LONGEST_GAP);
+        let gap = (job.work.time.start - busy_until).max(0.0);
         busy_until = busy_until.max(job.work.time.end);
         gap
     }))
@@ -164,9 +188,10 @@ fn parts<'a>(
         program.steady_jobs().filter(|&(at, _)| change.launches || change.removes(at));
     let mut all = Vec::from_iter(jobs.filter_map(|(at, job)| {
         let us = if change.launches {
-            gaps[at]
+            if gaps[at] < LONGEST_GAP { gaps[at] } else { 0.0 }
         } else {
-            job.work.time.len() + gaps.get(at + 1).unwrap_or(&0.0)
+            job.work.time.len()
+                + gaps.get(at + 1).map_or(0.0, |gap| gap.min(LONGEST_GAP))
         };
         job.call.map(|call| of_call(call.thread, call.time, us, Some(job)))
     }));
@@ -341,7 +366,7 @@ pub fn of_calls(
             })
         };
         all.extend(
-            of_scenes(trace, scenes.filter(is_own))
+            of_scenes(trace, scenes.filter(is_own), false)
                 .into_iter()
                 .take(2)
                 .map(|site| Site { callers: Vec::new(), ..site }),

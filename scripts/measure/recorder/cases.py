@@ -74,8 +74,13 @@ def overhead(recording: Recording) -> None:
         for arm, label in ARMS.items():
             times = [one for turn, (each, _) in results if turn == (loop, arm) for one in each]
             recording.samples(f"{loop}/{arm}", label, "kernel", times)
+
+
+@case("totals")
+def totals(recording: Recording) -> None:
+    """One at a time, since a copy slows while other programs load the host's memory."""
     for arm in "recorded", "profiled":
-        keep_totals(arm, dict(results)["training", arm][1], recording)
+        keep_totals(arm, time_arm("training", arm)[1], recording)
 
 
 for name, command in {

@@ -6,6 +6,9 @@ use super::{BLANK, Known, Seen};
 
 const AT_CALLS: Known = Known { seen: Seen::AtCalls, ..BLANK };
 
+/// A profiler gives only the function, whose launches may come from many lines.
+const HAS_SOURCE: super::Sign = Source(&[""]);
+
 pub const ALL: &[Known] = &[
     // Readbacks.
     Known {
@@ -184,6 +187,16 @@ pub const ALL: &[Known] = &[
         cause: "many_small_copies",
         ..AT_CALLS
     },
+    // Downloads.
+    Known {
+        kind: "library_downloads",
+        signs: &[&[Is(InLibrary)]],
+        title: "A library downloads tensors",
+        fix: "The copy is in the library's line above, so a stream of yours cannot hide it. Give the library less to download, call it less often, or look for an option that keeps its results on the GPU.",
+        keeps_waits: true,
+        cause: "pageable_download",
+        ..AT_CALLS
+    },
     // Loaders.
     Known {
         kind: "no_workers",
@@ -299,7 +312,14 @@ pub const ALL: &[Known] = &[
     },
     Known {
         kind: "loop_over_items",
-        signs: &[&[Is(PyTorch), Is(Repeated), Not(&Is(InLibrary))]],
+        signs: &[&[
+            Is(PyTorch),
+            Is(Repeated),
+            HAS_SOURCE,
+            Not(&Is(InLibrary)),
+            Not(&In("torch/autograd/", "")),
+            Not(&In("torch/_tensor.py", "backward")),
+        ]],
         title: "A Python loop launches short kernels for each item",
         fix: "If its turns are independent, do them all with one operator: stack the items, or use `torch.vmap`, or `torch._foreach_mul_` and its kin for a list of tensors. If each turn needs the last, replay the loop as a graph, with `torch.cuda.graph`.",
         cause: "launch_bound",

@@ -56,9 +56,56 @@ pub const ALL: &[Known] = &[
             &[In("data/dataloader.py", "_shutdown_workers")],
             &[In("data/dataloader.py", "_get_iterator"), In("multiprocessing/", "")],
         ],
+        needs_every_list: true,
         title: "A DataLoader's workers start again in each epoch",
         fix: "Give each DataLoader `persistent_workers=True`, and make it once, outside the loop. If its dataset changes between epochs, the workers will not see that. `Trainer` has `dataloader_persistent_workers=True`.",
         cause: "slow_loader",
+        seen: Seen::Throughout,
+        keeps_waits: true,
+        ..BLANK
+    },
+    Known {
+        kind: "loader_starts",
+        signs: &[&[
+            In("data/dataloader.py", "_get_iterator"),
+            In("multiprocessing/", ""),
+        ]],
+        title: "A DataLoader starts its workers",
+        fix: "They did not stop in these steps, so this is paid once. Record later steps.",
+        cause: "start_up",
+        keeps_waits: true,
+        ..BLANK
+    },
+    Known {
+        kind: "trainer_checkpoint",
+        signs: &[&[In("transformers/trainer.py", "_save_checkpoint")]],
+        title: "The GPU waits for a checkpoint",
+        fix: "Raise `save_steps` in `TrainingArguments`. If you need not resume from them, `save_only_model=True` leaves out the optimizer's state.",
+        seen: Seen::Throughout,
+        keeps_waits: true,
+        ..BLANK
+    },
+    Known {
+        kind: "lightning_checkpoint",
+        signs: &[
+            &[In("trainer/trainer.py", "save_checkpoint")],
+            &[In("callbacks/model_checkpoint.py", "_remove_checkpoint")],
+        ],
+        title: "The GPU waits for a checkpoint",
+        fix: "Save less often, with `ModelCheckpoint(every_n_epochs=10)`. Or give the `Trainer` `plugins=[AsyncCheckpointIO()]`, which writes from another thread.",
+        seen: Seen::Throughout,
+        keeps_waits: true,
+        ..BLANK
+    },
+    Known {
+        kind: "gathered_logits",
+        signs: &[
+            &[In("transformers/trainer_pt_utils.py", "nested_numpify")],
+            &[In("transformers/trainer_pt_utils.py", "nested_concat")],
+        ],
+        title: "`Trainer` gathers every logit of the evaluation on the CPU",
+        fix: "Give `Trainer` a `preprocess_logits_for_metrics` that keeps only what the metric needs, such as `lambda logits, labels: logits.argmax(-1)`. Then `compute_metrics` gets those in place of the logits.",
+        cause: "pageable_download",
         seen: Seen::Throughout,
         keeps_waits: true,
         ..BLANK
@@ -70,7 +117,6 @@ pub const ALL: &[Known] = &[
             &[In("safetensors/", "save_file")],
             &[In("", "save_pretrained")],
             &[In("", "save_checkpoint")],
-            &[In("", "_save_checkpoint")],
             &[In("torch/distributed/checkpoint/", "save")],
         ],
         title: "The GPU waits for a checkpoint",
@@ -226,6 +272,7 @@ pub const ALL: &[Known] = &[
             &[In("torchvision/transforms/", "")],
             &[In("torchvision/io/", "")],
             &[In("albumentations/", "")],
+            &[In("transformers/image_", "")],
             &[Library(&["_imaging", "cv2", "libjpeg"])],
         ],
         title: "Images are decoded or transformed on the CPU",

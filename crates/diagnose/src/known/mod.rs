@@ -16,6 +16,8 @@ pub struct Known {
     pub seen: Seen,
     /// It fits if all the signs in any one of these lists do.
     pub signs: &'static [&'static [Sign]],
+    /// Whether each list must also fit at some time in the steady steps.
+    pub needs_every_list: bool,
     pub title: &'static str,
     pub fix: &'static str,
     /// The name of PyTorch's code for the fix.
@@ -31,6 +33,7 @@ const BLANK: Known = Known {
     cause: "host_work",
     seen: Seen::InPauses,
     signs: &[],
+    needs_every_list: false,
     title: "",
     fix: "",
     snippet: None,
@@ -138,12 +141,12 @@ impl<'a> Facts<'a> {
 
     pub fn find(&self, is_wanted: impl Fn(&Known) -> bool) -> Option<&'static Known> {
         all().find(|known| {
-            is_wanted(known)
-                && known
-                    .signs
-                    .iter()
-                    .any(|signs| signs.iter().all(|sign| self.show(sign)))
+            is_wanted(known) && known.signs.iter().any(|signs| self.fit(signs))
         })
+    }
+
+    pub fn fit(&self, signs: &[Sign]) -> bool {
+        signs.iter().all(|sign| self.show(sign))
     }
 
     fn show(&self, sign: &Sign) -> bool {
@@ -155,7 +158,9 @@ impl<'a> Facts<'a> {
         match *sign {
             Sign::In(file, function) => {
                 stack.into_iter().flat_map(|stack| stacks.frames(stack)).any(|frame| {
+                    // Importing a file is not using it.
                     frame.is_library
+                        && frame.function != "<module>"
                         && (function.is_empty() || frame.function == function)
                         && frame.file.contains(file)
                 })

@@ -84,13 +84,9 @@ impl Remedy {
             } else {
                 ""
             };
-            format!("Then confirm that the edit has added no race{rest}: `{command}`")
+            format!("A trace shows only what a wait may guard, and `inflight waits` finds out. Then confirm that the edit has added no race{rest}: `{command}`")
         });
-        let pointer = advice.touches_a_wait.then(|| {
-            format!("A trace shows only what a wait may guard. `inflight waits -- {}` finds out, line by line.", command.unwrap_or("YOUR_COMMAND"))
-        });
-        let paragraphs =
-            words.into_iter().chain(advice.paragraphs).chain(pointer).chain(ending);
+        let paragraphs = words.into_iter().chain(advice.paragraphs).chain(ending);
         Self {
             words: Vec::from_iter(paragraphs.map(|one| one.replace('\n', " ")))
                 .join("\n"),
@@ -102,10 +98,10 @@ impl Remedy {
         }
     }
 
-    /// Those that come before the code. The command that confirms it comes after.
+    /// Those that come before the code, and the words before the command that confirms it.
     pub fn paragraphs(&self) -> (Vec<&str>, Option<&str>) {
         let mut all = Vec::from_iter(self.words.lines());
         let last = all.pop_if(|_| self.confirm.is_some());
-        (all, last.and_then(|last| Some(last.split_once(" `")?.0)))
+        (all, last.and_then(|last| Some(last.rsplit_once(" `")?.0)))
     }
 }

@@ -51,6 +51,10 @@ fn is_touched(
         matches!(program.jobs[job].work.kind, Kind::Copy(Direction::Upload, _))
     };
     match (suspect, waiter) {
+        // A cause that has copies of its own leaves the rest of the step alone.
+        (Suspect::Pauses, _) if !change.copies.is_empty() => {
+            Interval::any_holds(&change.spans, waiter.event().2.start)
+        }
         (Suspect::Pauses | Suspect::Launches | Suspect::Exposed, _) => true,
         (_, Waiter::Free(scope)) => change.activities.contains(&scope.activity),
         (Suspect::Waits, Waiter::Call(call, job)) => program.is_explicit(call, job),
@@ -207,7 +211,7 @@ pub fn advise(
 
     for (verdict, site, waiter, guards) in sites.iter().take(MOST_LINES) {
         let (_, thread, time) = waiter.event();
-        let mut named = Vec::from_iter(
+        let mut named = distinct(
             guards
                 .iter()
                 .take(MOST_NAMED)

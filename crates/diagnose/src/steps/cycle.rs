@@ -27,12 +27,19 @@ pub fn longest(times: &[f64], tokens: &[usize]) -> Vec<f64> {
         );
         let turns = bounds.windows(2).map(|turn| ((turn[1] - turn[0]) * 1e3) as usize);
         let time = turns.len() as f64 * median(turns) as f64;
-        // A part of the best cycle is about as long at most.
-        if time > 1.25 * best.0 {
+        // A part of the best cycle can have slower turns, as when the host is no longer ahead.
+        if time > 1.25 * best.0 && !is_part_of(&bounds, &best.1) {
             best = (time, bounds);
         }
     }
     best.1
+}
+
+/// Whether `whole` has about as many bounds as `part`, over the same time.
+pub fn is_part_of(part: &[f64], whole: &[f64]) -> bool {
+    let [first, .., last] = part else { return false };
+    let within = whole.iter().filter(|time| (first..=last).contains(time)).count();
+    within.abs_diff(part.len()) <= 1 + part.len() / 10
 }
 
 /// The index at which each turn of the cycle begins.

@@ -117,12 +117,9 @@ fn tokens(trace: &Trace) -> Vec<(f64, usize)> {
     }))
 }
 
-/// In training, a cycle that is far shorter or longer than the optimizer's is an inner loop, or an epoch.
+/// In training, a cycle that is not the optimizer's is an inner loop, an epoch or a checkpoint.
 fn by_optimizer(trace: &Trace, cycle: Vec<f64>) -> Vec<f64> {
-    let is_far = |own: &&Vec<f64>| {
-        own.len() > 4
-            && (2 * cycle.len() > 3 * own.len() || 3 * cycle.len() <= own.len())
-    };
+    let is_far = |own: &&Vec<f64>| own.len() > 4 && !cycle::is_part_of(own, &cycle);
     let mut bounds = trace
         .optimizer_steps
         .values()

@@ -54,8 +54,9 @@ def monitored() -> None:
             json.dumps(history, indent=1)
 
     def train() -> None:
-        for _ in range(12):
+        for _ in range(40):
             train_step(batch)
+            print(loss_of(batch).item())
         done.set()
 
     # ANCHOR_END: monitored
