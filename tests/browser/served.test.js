@@ -49,7 +49,7 @@ function saveAnotherRun(folder, gpu) {
   mkdirSync(folder);
   // The reference comes from several hosts, and a reader has one.
   const { machine } = JSON.parse(readFileSync(join(root, "assets/recordings/machine.json")));
-  for (const name of ["traces", "recorder"]) cpSync(join(root, "assets/recordings", name), join(folder, name), { recursive: true });
+  for (const name of ["traces", "recorder", "advice"]) cpSync(join(root, "assets/recordings", name), join(folder, name), { recursive: true });
   for (const file of readdirSync(join(root, "assets/recordings")).filter((name) => name.endsWith(".json"))) {
     const recording = JSON.parse(readFileSync(join(root, "assets/recordings", file)));
     for (const series of recording.series.filter(({ role }) => role === "pageable")) series.samples_ns = series.samples_ns.map((ns) => 2 * ns);

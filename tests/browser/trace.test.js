@@ -89,10 +89,29 @@ test("a drop anywhere on the page is taken, and Back keeps its result", async ()
     heading.dispatchEvent(new DragEvent("drop", { dataTransfer }));
   }, trace(3));
   await says(/The diagnosis of far/);
+  await page.waitForFunction(() => Math.abs(document.querySelector("trace-drop [data-cause]").getBoundingClientRect().top - innerHeight / 2) < innerHeight / 2);
   await place.getByRole("link", { name: "Read why" }).first().click();
   await page.waitForURL(/overlap/);
   await page.goBack();
   assert.equal(await place.locator("[data-cause]").getAttribute("data-cause"), "pageable_upload");
+  assert.deepEqual(errors, []);
+});
+
+test("the timeline opens on the longest gap, names a bar, and zooms, in a saved page too", async () => {
+  writeFileSync(join(folder, "saved.json"), trace(5));
+  execFileSync("cargo", ["run", "--quiet", "--bin", "inflight", "--", "diagnose", join(folder, "saved.json"), "--out", folder], { cwd: root, stdio: "ignore" });
+  const { page, errors } = await watchedPage(browser, {});
+  await page.goto(`file://${join(folder, "saved.diagnosis.html")}`);
+  const explorer = page.locator("trace-explorer");
+  const view = () => explorer.evaluate(({ from, span, data }) => ({ from, span, gap: data.gap, lanes: data.lanes.map(([name]) => name) }));
+  const first = await view();
+  assert.ok(first.from <= first.gap[0] && first.gap[0] + first.gap[1] <= first.from + first.span);
+  await explorer.getByRole("button", { name: "Zoom in" }).click();
+  assert.equal((await view()).span, first.span / 2);
+  await explorer.getByRole("button", { name: "All" }).click();
+  const canvas = explorer.locator("canvas");
+  await canvas.hover({ position: { x: 70 + 0.93 * ((await canvas.boundingBox()).width - 70), y: 28 * first.lanes.findIndex((name) => /kernel/i.test(name)) + 14 } });
+  assert.match(await explorer.getByRole("status").textContent(), /^1.95 ms: multiply/);
   assert.deepEqual(errors, []);
 });
 

@@ -1,11 +1,14 @@
 """Programs for `inflight diagnose` to record. Usage: loops.py NAME"""
 
 import ctypes
+import gc
 import itertools
 import os
+import queue
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 from driver import call, cube, cuda, device, down, pinned, start, stream, sync, up
@@ -132,6 +135,53 @@ def profiles_itself_unseen():
     time.sleep(0.3)
     cuda.cuptiActivityDisable(10)
     pauses(120)
+
+
+def repeat(work):
+    time.sleep(0.2)
+    for _ in range(20):
+        work()
+        cube(x, x, on, 32)
+        cube(x, x, on, 32, name="_Z4cubePfS_mj")
+        sync(on)
+
+
+def collects():
+    kept = [[] for _ in range(300_000)]
+
+    def collect():
+        gc.collect()
+
+    repeat(collect)
+    return kept
+
+
+def computes():
+    def total():
+        return sum(range(2_000_000))
+
+    repeat(total)
+
+
+def shares_the_gil():
+    def hold():
+        while True:
+            sum(range(300_000))
+
+    threading.Thread(target=hold, daemon=True).start()
+    repeat(os.sched_yield)
+
+
+def waits_for_a_thread():
+    asked, made = queue.Queue(), queue.Queue()
+
+    def make():
+        while asked.get():
+            sum(range(2_000_000))
+            made.put(1)
+
+    threading.Thread(target=make, daemon=True).start()
+    repeat(lambda: (asked.put(1), made.get()))
 
 
 globals()[sys.argv[1]]()

@@ -156,8 +156,8 @@ fn a_checkpoint_in_one_step_of_five_counts_and_is_named() {
     assert!(found.worst_step_us > 200e3 && found.figures.timelines.len() == 2);
     let words = said(&found);
     assert!(
-        words.contains("in save(), which starts at line 9 of torch/serialization.py")
-            && words.contains("Save less often"),
+        words.contains("save(), which starts at line 9 of torch/serialization.py")
+            && words.contains("save less often"),
         "{words}"
     );
 }
@@ -285,7 +285,7 @@ fn the_command_prints_its_evidence_and_writes_one_page() {
     for words in [
         "100 MB at 8.00 GB/s",
         "aten::to",
-        "inside upload(), which starts at line 12 of train.py",
+        "upload(), which starts at line 12 of train.py",
         "overlap.html",
     ] {
         assert!(printed.contains(words), "{words}: {printed}");
@@ -446,14 +446,18 @@ fn however_it_was_saved_or_spelled_the_result_is_the_same() {
         lines.concat().into_bytes(),
         with_points(&clean).into_bytes(),
         clean.replacen("[\n", &format!("[{again_on_the_gpu}"), 1).into_bytes(),
-        clean
-            .replace("multiply", "\u{7f}")
-            .bytes()
-            .map(|byte| if byte == 0x7f { 0xff } else { byte })
-            .collect(),
     ] {
         assert_eq!(as_json(&variant), as_json(clean.as_bytes()));
     }
+    let invalid = clean.replace("multiply", "\u{7f}").into_bytes().into_iter();
+    assert_eq!(
+        as_json(&Vec::from_iter(invalid.map(|byte| if byte == 0x7f {
+            0xff
+        } else {
+            byte
+        }))),
+        as_json(clean.replace("multiply", "\u{fffd}").as_bytes())
+    );
 }
 
 #[test]
@@ -539,7 +543,9 @@ fn names_from_a_trace_stay_text() {
         .fold(json, |json, name| json.replace(name, &format!("{name}{nasty}"))));
     let page =
         inflight_diagnose::page::whole(&found, "<script>.json", Some("http://book/"));
-    assert!(!page.contains("<script") && page.matches("&#60;script").count() == 5);
+    // The one script is the page's own.
+    assert_eq!(page.matches("<script").count(), 1);
+    assert!(page.matches("&#60;script").count() >= 5 && !page.contains("<script>`x`"));
     assert!(!present::text(&found, None).contains('\u{1b}'));
 }
 

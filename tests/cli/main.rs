@@ -4,6 +4,7 @@
 
 mod broken_machines;
 mod check;
+mod compare;
 mod diagnose;
 use test_support::fake_driver;
 mod files;

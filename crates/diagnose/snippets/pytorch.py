@@ -94,7 +94,8 @@ def save(model: Any, path: str) -> None:
         copied.synchronize()
         torch.save(state, path)
 
-    threading.Thread(target=write).start()
+    saving = threading.Thread(target=write)
+    saving.start()
 
 
 def freeze() -> None:

@@ -19,6 +19,8 @@ const NEARLY: f64 = 0.85;
 const MOST_HOST_WORK: usize = 5;
 /// A general cause with so much of its time inside a known one is only that cause again.
 const MOSTLY: f64 = 0.7;
+/// Host work is left out if it saves under this share of what its own cause saves elsewhere or, with no known cause, of what any does.
+const STRAY: f64 = 0.15;
 
 pub struct Candidate<'a> {
     pub cause: &'static Cause,
@@ -128,6 +130,16 @@ impl<'a> Savings<'a> {
             },
         ));
         found.retain(|one| one.saves_us > WORTH_NAMING * self.step_us);
+        // A sample at the edge of a pause can give a little of it to another function.
+        let kind = |one: &Candidate| Some(one.work?.known.map(|known| known.kind));
+        let all = Vec::from_iter(found.iter().map(|one| (kind(one), one.saves_us)));
+        found.retain(|one| {
+            let dwarfs = |&(other, us): &(_, f64)| {
+                STRAY * us > one.saves_us
+                    && (other == kind(one) || kind(one) == Some(None))
+            };
+            one.work.is_none() || !all.iter().any(dwarfs)
+        });
         let named = Interval::union(
             found.iter().filter_map(|one| one.work).flat_map(HostWork::explained),
         );

@@ -92,7 +92,11 @@ impl<'a> Scenes<'a> {
         all: &mut Vec<(Interval, Scene)>,
     ) {
         let own = Scene {
-            stack: sample.map(|one| one.stack),
+            stack: sample.map(|one| one.stack).filter(|&stack| {
+                // A native sample that is deep within a library names no line.
+                let mut frames = self.trace.stacks.frames(stack);
+                frames.any(|frame| !frame.is_library || frame.file.ends_with(".py"))
+            }),
             is_asleep: sample.is_some_and(|one| one.is_asleep),
             ..Scene::default()
         };

@@ -30,7 +30,9 @@ pub struct Stacks {
     /// Each one's frame, and the node that called it.
     nodes: Vec<(u32, Option<u32>)>,
     #[serde(skip)]
-    known: (HashMap<Frame, u32>, HashMap<(u32, Option<u32>), u32>),
+    frame_numbers: HashMap<Frame, u32>,
+    #[serde(skip)]
+    node_numbers: HashMap<(u32, Option<u32>), u32>,
 }
 
 impl fmt::Display for Frame {
@@ -50,19 +52,23 @@ impl fmt::Display for Frame {
 impl Stacks {
     /// `None` once it is full.
     pub fn add(&mut self, caller: Option<u32>, frame: Frame) -> Option<u32> {
-        let Self { frames, nodes, known } = self;
+        let Self { frames, nodes, frame_numbers, node_numbers } = self;
         let is_full = nodes.len() >= MOST_NODES || frames.len() >= MOST_DISTINCT_FRAMES;
         if is_full {
-            return known.1.get(&(*known.0.get(&frame)?, caller)).copied();
+            return node_numbers.get(&(*frame_numbers.get(&frame)?, caller)).copied();
         }
-        let frame = *known.0.entry(frame).or_insert_with_key(|frame| {
+        let frame = *frame_numbers.entry(frame).or_insert_with_key(|frame| {
             frames.push(frame.clone());
             frames.len() as u32 - 1
         });
-        Some(*known.1.entry((frame, caller)).or_insert_with(|| {
+        Some(*node_numbers.entry((frame, caller)).or_insert_with(|| {
             nodes.push((frame, caller));
             nodes.len() as u32 - 1
         }))
+    }
+
+    pub fn all_frames(&self) -> &[Frame] {
+        &self.frames
     }
 
     /// Innermost first.

@@ -9,6 +9,7 @@ mod process;
 mod sampler;
 mod samples;
 mod session;
+mod unwind;
 
 pub use process::Process;
 pub use session::{Session, Window};

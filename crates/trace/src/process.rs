@@ -1,9 +1,8 @@
 //! What the agent recorded in one process.
 
 use crate::sampler::Sampled;
-use inflight_wire::events::{
-    Event, HEADER_BYTES, Host, HostKind, Sample, Work, WorkKind,
-};
+use crate::unwind::{Unwound, unwind};
+use inflight_wire::events::{Event, HEADER_BYTES, Host, HostKind, Work, WorkKind};
 use inflight_wire::{CallKind, Frame, Framework, Loaded};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
@@ -29,8 +28,7 @@ pub struct Process {
     pub(crate) is_full: bool,
     pub(crate) has_python: bool,
     pub(crate) is_native_on: bool,
-    /// In the order of their times.
-    pub(crate) native: Vec<Sample>,
+    pub(crate) native: Unwound,
     pub(crate) sampled: Sampled,
     /// The agent's number for each `pthread_t`.
     pub(crate) threads: HashMap<u64, u32>,
@@ -48,6 +46,7 @@ impl Process {
         let [length, has_queued] = header.map(u64::from_ne_bytes);
         let mut file = file.take(length);
         let mut process = Self { id, ..Self::default() };
+        let (mut samples, mut modules) = (Vec::new(), Vec::new());
         while let Some(event) = Event::read(&mut file).map_err(unreadable)? {
             match event {
                 Event::Host(host) => process.host.push(host),
@@ -57,7 +56,8 @@ impl Process {
                 Event::Gpu(device, name) => _ = process.gpus.insert(device, name),
                 Event::Loaded(loaded) => process.loaded = loaded,
                 Event::Dropped(count) => process.dropped += count,
-                Event::Sample(sample) => process.native.push(sample),
+                Event::Sample(sample) => samples.push(sample),
+                Event::Module(module) => modules.push(module),
                 Event::Sampling { has_python, is_native_on } => {
                     (process.has_python, process.is_native_on) =
                         (has_python, is_native_on)
@@ -72,7 +72,7 @@ impl Process {
             }
         }
         process.host.sort_by_key(|host| host.start);
-        process.native.sort_by_key(|sample| sample.time);
+        process.native = unwind(samples, &modules);
         process.work.sort_by_key(|work| work.start);
         if process.work.is_empty() && has_queued != 0 {
             return Err(

@@ -67,13 +67,14 @@ impl Process {
     }
 
     pub(crate) fn stretches(&self) -> Vec<Stretch<'_>> {
-        let native = self.native.iter().filter_map(|sample| {
+        let native = self.native.samples.iter().filter_map(|&(time, thread, stack)| {
             Some(Stretch {
-                time: self.within([sample.time; 2])?,
-                frames: self.stacks.get(&sample.stack)?,
-                key: (0, sample.stack),
+                time: self.within([time; 2])?,
+                frames: Some(&self.native.stacks[stack][..])
+                    .filter(|frames| !frames.is_empty())?,
+                key: (3, stack as u64),
                 about: Sampled {
-                    thread: sample.thread,
+                    thread,
                     is_native: self.has_python,
                     ..Sampled::default()
                 },
@@ -120,11 +121,10 @@ impl Process {
             return self.sampled.own.period;
         }
         let mut last = HashMap::new();
-        let mut gaps = Vec::from_iter(
-            self.native
-                .iter()
-                .filter_map(|one| Some(one.time - last.insert(one.thread, one.time)?)),
-        );
+        let mut gaps =
+            Vec::from_iter(self.native.samples.iter().filter_map(
+                |&(time, thread, _)| Some(time - last.insert(thread, time)?),
+            ));
         gaps.sort_unstable();
         gaps.get(gaps.len() / 4).copied().unwrap_or(0)
     }

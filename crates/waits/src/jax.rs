@@ -12,6 +12,7 @@ use std::collections::BTreeSet;
 
 const READS: [&str; 5] = ["_value", "__float__", "__array__", "device_get", "item"];
 const WAITS: [&str; 2] = ["block_until_ready", "try_to_block"];
+const LATER: &str = "Keep the arrays in a list, and read them once in many steps. Or call `copy_to_host_async()`, and read each a step later.";
 const UPLOADS: &str = "JAX reads a NumPy array after the call that is given it has returned, and the CPU's later writes to it are not seen. Keep this wait if the program refills such an array.";
 
 /// Whether it reads a value, if it waits at all.
@@ -55,24 +56,31 @@ pub fn waits(
         prices.has_uploads(),
         Vec::new(),
     );
-    let waits = Vec::from_iter(grouped(Vec::from_iter(found), |(line, ..)| line.clone()).into_iter().map(|(line, all)| {
-        let (reads_value, times) = (all.iter().any(|one| one.1), Vec::from_iter(all.iter().map(|one| one.3)));
-        let (verdict, edit) = match (reads_value, has_uploads) {
-            (true, _) => (Verdict::Value, Some("Keep the arrays in a list, and read many steps' at once. Or call `copy_to_host_async()`, and read it a step later.")),
-            (false, false) => (Verdict::Needless, Some(crate::edits::DELETE)),
-            (false, true) => (Verdict::Undecided, None),
-        };
-        gone.extend(times.iter().filter(|_| verdict == Verdict::Needless));
-        Wait {
-            verdict,
-            saves_us: (step_us - prices.step_without(&times)).max(0.0),
-            edit: edit.map(String::from),
-            why: has_uploads.then(|| UPLOADS.into()),
-            reads_value,
-            goes_together: verdict == Verdict::Needless,
-            is_allowed: allowed.find_among(&all[0].2, None).is_some(),
-            ..Wait::undecided(&line, places)
-        }
-    }));
+    let waits = Vec::from_iter(
+        grouped(Vec::from_iter(found), |(line, ..)| line.own.clone()).into_iter().map(
+            |(_, all)| {
+                let (reads_value, times) = (
+                    all.iter().any(|one| one.1),
+                    Vec::from_iter(all.iter().map(|one| one.3)),
+                );
+                let (verdict, edit) = match (reads_value, has_uploads) {
+                    (true, _) => (Verdict::Value, Some(LATER)),
+                    (false, false) => (Verdict::Needless, Some(crate::edits::DELETE)),
+                    (false, true) => (Verdict::Undecided, None),
+                };
+                gone.extend(times.iter().filter(|_| verdict == Verdict::Needless));
+                Wait {
+                    verdict,
+                    saves_us: (step_us - prices.step_without(&times)).max(0.0),
+                    edit: edit.map(String::from),
+                    why: has_uploads.then(|| UPLOADS.into()),
+                    reads_value,
+                    goes_together: verdict == Verdict::Needless,
+                    is_allowed: allowed.find_among(&all[0].2, None).is_some(),
+                    ..Wait::undecided(&all[0].0, places)
+                }
+            },
+        ),
+    );
     Ok((waits, prices.step_without(&gone)))
 }

@@ -80,11 +80,22 @@ impl Host {
 }
 
 /// Where a thread was, in native code. The time is on Linux's monotonic clock.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Sample {
     pub time: u64,
     pub thread: u32,
-    pub stack: u64,
+    /// `rip`, `rsp` and `rbp`.
+    pub registers: [u64; 3],
+    /// The words at the top of its stack that point to code or up the stack, each after its place from `rsp`.
+    pub words: Vec<(usize, u64)>,
+}
+
+/// A file that is loaded, with what was added to its addresses, and where it now starts and ends.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Module {
+    pub file: String,
+    pub bias: u64,
+    pub range: std::ops::Range<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -109,6 +120,7 @@ pub enum Event {
     Stack(u64, Vec<Frame>),
     Gpu(u32, String),
     Sample(Sample),
+    Module(Module),
     Sampling {
         has_python: bool,
         is_native_on: bool,
@@ -160,7 +172,17 @@ impl Event {
             Self::Stack(id, frames) => out.put('s').put(id).add(frames),
             Self::Gpu(device, name) => out.put('g').put(device).put(name),
             Self::Sample(one) => {
-                out.put('p').put(one.time).put(one.thread).put(one.stack)
+                let [rip, rsp, rbp] = one.registers;
+                out.put('p')
+                    .put(one.time)
+                    .put(one.thread)
+                    .put(rip)
+                    .put(rsp)
+                    .put(rbp)
+                    .add(&one.words)
+            }
+            Self::Module(Module { file, bias, range }) => {
+                out.put('l').put(file).put(bias).put(range.start).put(range.end)
             }
             Self::Sampling { has_python, is_native_on } => {
                 out.put('o').put(has_python).put(is_native_on)
@@ -226,7 +248,13 @@ impl Event {
             'p' => Self::Sample(Sample {
                 time: reader.take()?,
                 thread: reader.take()?,
-                stack: reader.take()?,
+                registers: [reader.take()?, reader.take()?, reader.take()?],
+                words: Field::read(reader)?,
+            }),
+            'l' => Self::Module(Module {
+                file: reader.take()?,
+                bias: reader.take()?,
+                range: reader.take()?..reader.take()?,
             }),
             'o' => Self::Sampling {
                 has_python: reader.take()?,

@@ -1,19 +1,18 @@
-"""Keeps each loop's trace and marked lines, and its step before and after the advice is followed."""
+"""Keeps each loop's trace and marked lines, and its step before and after the advised edit."""
 
 import gzip
+import re
 import shutil
 import tempfile
-import tomllib
 from functools import partial
 from pathlib import Path
 
+from measure.advice.followed import EDITS
 from measure.harness.cases import case
 from measure.harness.commands import diagnose, faults, python, run
 from measure.harness.recording import Recording
 
 HERE = Path(__file__).parent / "programs"
-# By program, each text and what a reader of the advice put in its place.
-FOLLOWED = tomllib.loads((HERE.parent / "followed.toml").read_text("utf-8"))
 
 
 def keep_step(name: str, label: str, source: str, recording: Recording) -> None:
@@ -31,13 +30,15 @@ def follow(name: str, recording: Recording) -> None:
     trace, _ = diagnose(python(file.name), HERE)
     recording.trace(f"advice/{name}", gzip.compress(trace, mtime=0))
     recording.outputs[f"marked/{name}"] = faults(file)
-    source = file.read_text("utf-8")
+    source = re.sub(r" +# .*fault$", "", file.read_text("utf-8"), flags=re.M)
     keep_step(f"{name}/before", "As it stands", source, recording)
-    for old, new in FOLLOWED[name]:
+    for old, new in EDITS[name]:
+        if source.count(old) != 1:
+            raise SystemExit(f"error: {file.name} does not have this once: {old}")
         source = source.replace(old, new)
     keep_step(f"{name}/after", "With the advice followed", source, recording)
 
 
-for name in FOLLOWED:
+for name in EDITS:
     # They take turns on the GPU.
     case(name, at_once=8)(partial(follow, name))

@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 pub const LESSONS: &str = "lessons";
 pub const TRACES: &str = "traces";
 pub const RECORDER: &str = "recorder";
-pub const WITH_FILES: [&str; 2] = [TRACES, RECORDER];
+pub const ADVICE: &str = "advice";
+pub const WITH_FILES: [&str; 3] = [TRACES, RECORDER, ADVICE];
 
 /// The recording that a trace belongs to.
 pub fn owner(name: &str) -> &'static str {
-    if name.starts_with(RECORDER) { RECORDER } else { TRACES }
+    WITH_FILES.into_iter().find(|owner| name.starts_with(owner)).unwrap_or(TRACES)
 }
 
 /// Those of its outputs that are traces.

@@ -58,7 +58,7 @@ impl Outcome {
     }
 
     #[track_caller]
-    fn ended(&self, code: i32, words: &str) {
+    pub fn ended(&self, code: i32, words: &str) {
         assert_eq!(self.code, Some(code), "{}", self.stderr);
         assert!(self.said().contains(words), "{}", self.stderr);
     }

@@ -48,12 +48,60 @@ fn it_finds_the_steps_and_the_line_and_its_file_gives_the_same_diagnosis() {
         (&found["copies"][0]["memory"], &found["copies"][0]["count"]),
         (&"pinned".into(), &12.into())
     );
-    assert_eq!(
-        finding["confirm"],
-        "inflight check -- python3 ... tests/check/loops.py ..."
-    );
+    assert_eq!(finding["sites"][0]["place"]["source"], "time.sleep(0.01)");
     bench.save("out/races.json", r#"{"races": []}"#);
     assert_eq!(bench.run("diagnose --json --out again out").stdout, outcome.stdout);
+}
+
+#[test]
+fn a_pause_goes_to_the_line_that_ran_and_gets_that_causes_fix() {
+    for (name, kind, whose, source) in [
+        ("collects", "explicit_collection".into(), "launcher", "gc.collect()"),
+        ("shares_the_gil", "gil".into(), "gil_holder", "sum(range(300_000))"),
+        (
+            "waits_for_a_thread",
+            "slow_thread".into(),
+            "awaited_thread",
+            "sum(range(2_000_000))",
+        ),
+        ("computes", Value::Null, "launcher", "return sum(range(2_000_000))"),
+    ] {
+        let (_, found) = Bench::new("").record("", name);
+        let (finding, site) =
+            (&found["findings"][0], &found["findings"][0]["sites"][0]);
+        assert_eq!(
+            (&finding["kind"], &site["whose"], &site["place"]["source"]),
+            (&kind, &whose.into(), &source.into()),
+            "{name}: {found}"
+        );
+        assert!(finding["code"].is_null() && found["why_unsampled"].is_null());
+        if kind.is_null() {
+            assert_eq!(
+                finding["confirm"],
+                "inflight check -- python3 ... tests/check/loops.py ..."
+            );
+        }
+    }
+}
+
+#[test]
+fn native_code_is_sampled_unless_the_program_takes_the_signal() {
+    let bench = Bench::new("");
+    bench.compile("computes.c");
+    let record = |words| -> Value {
+        let outcome =
+            bench.run(&format!("diagnose --json --out out -- ./native {words}"));
+        serde_json::from_str(&outcome.succeeded().stdout).unwrap()
+    };
+    let found = record("");
+    assert_eq!(
+        found["findings"][0]["sites"][0]["place"]["function"], "count",
+        "{found}"
+    );
+    assert!(found["why_unsampled"].is_null());
+    let found = record("handles");
+    assert_eq!(found["why_unsampled"], "the program handles SIGURG itself");
+    assert_eq!(found["cause"], "host_work");
 }
 
 #[test]

@@ -3,15 +3,18 @@
 use super::*;
 
 impl Bench {
-    /// With driver.py as a library, so that each line is the loop's own.
     fn waits(&self, options: &str, name: &str) -> Outcome {
+        self.waits_of("waits.py", options, name)
+    }
+
+    /// With driver.py as a library, so that each line is the loop's own.
+    fn waits_of(&self, file: &str, options: &str, name: &str) -> Outcome {
         let packages = self.folder.path().join("site-packages");
         std::fs::create_dir_all(&packages).unwrap();
         std::fs::copy(program("driver.py"), packages.join("driver.py")).unwrap();
-        std::fs::copy(program("waits.py"), self.folder.path().join("waits.py"))
-            .unwrap();
+        std::fs::copy(program(file), self.folder.path().join(file)).unwrap();
         let mut command =
-            self.command(&format!("waits {options} -- python3 -B waits.py {name}"));
+            self.command(&format!("waits {options} -- python3 -B {file} {name}"));
         command.env("PYTHONPATH", packages).output().unwrap().into()
     }
 
@@ -121,4 +124,22 @@ fn a_wait_that_only_the_timed_run_makes_is_undecided_and_denied() {
         "{}",
         outcome.stdout
     );
+}
+
+#[test]
+fn jax_waits_by_sleeping_and_is_judged_from_its_samples() {
+    let bench = Bench::new("");
+    bench.save(
+        "site-packages/jax/_src/api.py",
+        "from time import sleep\ndef block_until_ready(): sleep(0.02)\ndef device_get(): sleep(0.02)\n",
+    );
+    let outcome = bench.waits_of("like_jax.py", "--json", "");
+    let report: Value = serde_json::from_str(&outcome.succeeded().stdout).unwrap();
+    let waits = report["waits"].as_array().unwrap();
+    let mut found =
+        Vec::from_iter(waits.iter().map(|wait| {
+            ["source", "verdict"].map(|field| wait[field].as_str().unwrap())
+        }));
+    found.sort();
+    assert_eq!(found, [["block_until_ready()", "needless"], ["device_get()", "value"]]);
 }

@@ -5,12 +5,11 @@ use super::queue::{IS_ACTIVE, IS_RECORDING, now, queue};
 use super::{calls, collector, operators, samples, uploads};
 use crate::shared::cupti::Subscriber;
 use crate::shared::inside::Inside;
-use crate::shared::loader::Next;
 use crate::shared::mapped::MappedFile;
 use crate::shared::settings::Settings;
 use crate::shared::{driver, heap, os, python, search};
 use crate::sys::libc;
-use inflight_wire::events::{CLOSED, EXTENSION, Event, FAILED, HEADER_BYTES};
+use inflight_wire::events::{CLOSED, EXTENSION, Event, FAILED, HEADER_BYTES, Module};
 use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::io;
@@ -37,6 +36,7 @@ struct Writer {
     subscriber: Option<Subscriber>,
     /// Those that have done work.
     gpus: BTreeSet<u32>,
+    modules: Vec<Module>,
 }
 
 /// Whoever holds it may call CUPTI.
@@ -46,21 +46,34 @@ static WRITER: Mutex<Option<Writer>> = Mutex::new(None);
 static THREAD: OnceLock<(Thread, u32)> = OnceLock::new();
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
-thread_local!(static FORKING: Cell<Option<ManuallyDrop<heap::Locked>>> = const { Cell::new(None) });
+/// Held while the loader's list is walked. A child that was forked meanwhile could load no library.
+static WALKING: Mutex<()> = Mutex::new(());
+type Forking = (heap::Locked, Option<MutexGuard<'static, ()>>);
+
+thread_local!(static FORKING: Cell<Option<ManuallyDrop<Forking>>> = const { Cell::new(None) });
 
 fn writer() -> MutexGuard<'static, Option<Writer>> {
     WRITER.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+fn walking() -> MutexGuard<'static, ()> {
+    WALKING.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn with_no_fork<R>(work: impl FnOnce() -> R) -> R {
+    let _walking = walking();
+    work()
+}
+
 impl Writer {
     fn write(&mut self) -> io::Result<()> {
-        samples::collect();
+        with_no_fork(|| samples::collect(&mut self.modules));
         let (events, mut bytes) = (std::mem::take(&mut queue().events), Vec::new());
         for event in events {
             if let Event::Work(work) = event
                 && self.gpus.insert(work.device)
             {
-                Event::Loaded(search::loaded()).append_to(&mut bytes);
+                Event::Loaded(with_no_fork(search::loaded)).append_to(&mut bytes);
                 if let Some(name) = driver::device_name(work.device) {
                     Event::Gpu(work.device, name).append_to(&mut bytes);
                 }
@@ -81,10 +94,10 @@ fn finish(failure: Option<&str>, mark: Option<&str>) {
     let mut held = IS_ACTIVE.load(Relaxed).then(writer);
     let Some(mut writer) = held.as_mut().and_then(|held| held.take()) else { return };
     IS_RECORDING.store(false, Relaxed);
-    samples::stop();
     ACTIVITY.get().inspect(|activity| activity.finish());
     queue().events.extend(failure.map(|why| Event::Failure(why.into())));
     let _ = writer.write();
+    samples::stop();
     if let Some(mark) = mark {
         // The program may want CUPTI for itself.
         writer.subscriber.inspect(|subscriber| subscriber.unsubscribe());
@@ -133,7 +146,11 @@ extern "C" fn exit_at_once(status: i32) -> ! {
 
 /// A child frees its thread's lists when it exits, so the heap must not be left locked.
 extern "C" fn before_fork() {
-    FORKING.set((!heap::holds_lock()).then(|| ManuallyDrop::new(heap::lock())));
+    // A signal's handler may fork from the middle of the agent's own work, whose locks a walk needs.
+    let is_outside = !Inside::enter().was_inside && !heap::holds_lock();
+    let walking = is_outside.then(walking);
+    FORKING
+        .set((!heap::holds_lock()).then(|| ManuallyDrop::new((heap::lock(), walking))));
 }
 
 extern "C" fn after_fork() {
@@ -154,23 +171,10 @@ fn begin(activity: &Activity) -> Result<(), String> {
     Ok(())
 }
 
-/// The program's signals must not be given to the agent's thread.
-fn block_signals() {
-    static SET_MASK: Next = Next::new("pthread_sigmask\0");
-    let all = libc::sigset_t { __val: [u64::MAX; 16] };
-    // SAFETY: that is its type. It is given a whole mask, and no place for the old one.
-    unsafe {
-        SET_MASK.get::<extern "C" fn(u32, &libc::sigset_t, usize)>()(
-            libc::SIG_BLOCK,
-            &all,
-            0,
-        )
-    };
-}
-
 /// `skip` and `length` are in seconds. The length counts from the first work.
 fn keep_writing(activity: &Activity, [skip, length]: [f64; 2]) -> Result<(), String> {
-    block_signals();
+    // The program's signals must not be given to the agent's thread.
+    os::block_signals(u64::MAX);
     let (started, mut has_begun, mut idle_until) = (Instant::now(), skip == 0.0, 0.0);
     loop {
         thread::park_timeout(BETWEEN_WRITES);
@@ -211,11 +215,7 @@ fn subscribe(window: [f64; 2]) -> Result<(), String> {
     calls::enable(subscriber)?;
     operators::attach();
     collector::attach();
-    let can_sample = samples::start();
-    queue().push(Event::Sampling {
-        has_python: python::is_present(),
-        is_native_on: can_sample,
-    });
+    samples::start();
     if window[0] == 0.0 {
         begin(activity)?;
     }
@@ -243,6 +243,7 @@ pub fn start(settings: &'static Settings, window: [f64; 2]) {
         length: 0,
         subscriber: None,
         gpus: BTreeSet::new(),
+        modules: Vec::new(),
     });
     os::at_fork([before_fork, after_fork, in_child]);
     IS_ACTIVE.store(true, Relaxed);

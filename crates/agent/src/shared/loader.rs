@@ -2,7 +2,9 @@
 
 use super::os;
 use crate::sys::libc;
+use inflight_wire::events::Module;
 use std::ffi::{CStr, c_int, c_void};
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 #[derive(Clone, Copy)]
@@ -147,23 +149,46 @@ pub fn is_loaded(name: &CStr) -> bool {
     any_module(&mut |path, _| path.ends_with(name.to_bytes()))
 }
 
-/// The file that holds this code, which is empty for the program itself, and its address in there.
+/// Where each of its parts is loaded.
+fn segments(module: &libc::dl_phdr_info) -> impl Iterator<Item = Range<u64>> + Clone {
+    // SAFETY: the loader gives that many segments.
+    let all = unsafe {
+        std::slice::from_raw_parts(module.dlpi_phdr, module.dlpi_phnum.into())
+    };
+    all.iter().filter(|one| one.p_type == libc::PT_LOAD).map(|one| {
+        let start = module.dlpi_addr.wrapping_add(one.p_vaddr);
+        start..start + one.p_memsz
+    })
+}
+
+fn file_of(path: &[u8]) -> String {
+    match path {
+        [] => std::env::current_exe().unwrap_or_default().to_string_lossy().into(),
+        _ => String::from_utf8_lossy(path).into(),
+    }
+}
+
+pub fn modules() -> Vec<Module> {
+    let mut all = Vec::new();
+    any_module(&mut |path, module| {
+        let range = segments(module).reduce(|first, last| first.start..last.end);
+        all.extend(range.map(|range| Module {
+            file: file_of(path),
+            bias: module.dlpi_addr,
+            range,
+        }));
+        false
+    });
+    all
+}
+
+/// The file that holds this code, and its address in there.
 pub fn module_of(address: usize) -> Option<(String, usize)> {
     let mut found = None;
     any_module(&mut |path, module| {
-        // SAFETY: the loader gives that many segments.
-        let segments = unsafe {
-            std::slice::from_raw_parts(module.dlpi_phdr, module.dlpi_phnum.into())
-        };
-        let within = (address as u64).wrapping_sub(module.dlpi_addr);
-        let holds = |one: &libc::Elf64_Phdr| {
-            one.p_type == libc::PT_LOAD
-                && within.wrapping_sub(one.p_vaddr) < one.p_memsz
-        };
-        found = segments
-            .iter()
-            .any(holds)
-            .then(|| (String::from_utf8_lossy(path).into(), within as usize));
+        found = segments(module)
+            .any(|one| one.contains(&(address as u64)))
+            .then(|| (file_of(path), address.wrapping_sub(module.dlpi_addr as usize)));
         found.is_some()
     });
     found

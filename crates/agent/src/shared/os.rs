@@ -1,5 +1,6 @@
 //! The agent's own system calls, and C's text.
 
+use super::loader::Next;
 use crate::sys::libc;
 use std::ffi::{CStr, c_char};
 use std::ptr::null_mut;
@@ -153,6 +154,22 @@ pub const fn action(handler: usize, flags: u32, blocked: u64) -> libc::sigaction
         sa_flags: flags as i32,
         sa_restorer: None,
     }
+}
+
+/// Adds these of the first 64 signals to those that this thread blocks, and returns the ones that it did.
+pub fn block_signals(mask: u64) -> u64 {
+    static SET_MASK: Next = Next::new("pthread_sigmask\0");
+    let [mut new, mut old] = [libc::sigset_t { __val: [0; 16] }; 2];
+    new.__val[0] = mask;
+    // SAFETY: that is its type, and both masks are whole.
+    unsafe {
+        SET_MASK.get::<extern "C" fn(u32, &libc::sigset_t, &mut libc::sigset_t)>()(
+            libc::SIG_BLOCK,
+            &new,
+            &mut old,
+        )
+    };
+    old.__val[0]
 }
 
 pub fn handler_of(action: &libc::sigaction) -> usize {

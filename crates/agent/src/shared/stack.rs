@@ -76,50 +76,35 @@ fn of_python() -> Option<Stack> {
     intern(python::places(), identify, |place| place.frame())
 }
 
-/// The address of each frame's instruction, innermost first. Returns how many there are.
-pub fn unwind_into(all: &mut [usize]) -> usize {
-    type Places<'a> = std::slice::IterMut<'a, usize>;
+/// The address of each frame's instruction, innermost first.
+fn unwind() -> Vec<usize> {
     #[allow(improper_ctypes, reason = "it only passes the pointer on")]
     unsafe extern "C" {
         fn _Unwind_Backtrace(
-            visit: extern "C" fn(usize, &mut Places) -> i32,
-            rest: &mut Places,
+            visit: extern "C" fn(usize, &mut Vec<usize>) -> i32,
+            all: &mut Vec<usize>,
         ) -> i32;
         fn _Unwind_GetIPInfo(context: usize, is_exact: &mut i32) -> usize;
     }
-    extern "C" fn visit(context: usize, rest: &mut Places) -> i32 {
+    extern "C" fn visit(context: usize, all: &mut Vec<usize>) -> i32 {
         let mut is_exact = 0;
         // SAFETY: the unwinder has just given this context.
         let address = unsafe { _Unwind_GetIPInfo(context, &mut is_exact) };
         // A return address is one past its call, and may be on the next line.
-        let kept = address
-            .checked_sub(usize::from(is_exact == 0))
-            .and_then(|address| rest.next().map(|place| *place = address));
-        i32::from(kept.is_none())
+        all.extend(address.checked_sub(usize::from(is_exact == 0)));
+        i32::from(all.len() >= MOST_FRAMES)
     }
-    let (room, mut rest) = (all.len(), all.iter_mut());
-    // SAFETY: it passes `rest` to `visit`, and keeps neither.
-    unsafe { _Unwind_Backtrace(visit, &mut rest) };
-    room - rest.len()
-}
-
-fn unwind() -> Vec<usize> {
-    let mut all = vec![0; MOST_FRAMES];
-    let count = unwind_into(&mut all);
-    all.truncate(count);
+    let mut all = Vec::new();
+    // SAFETY: it passes `all` to `visit`, and keeps neither.
+    unsafe { _Unwind_Backtrace(visit, &mut all) };
     all
 }
 
-pub fn of_native(addresses: &[usize]) -> Stack {
+fn of_native(addresses: &[usize]) -> Stack {
     let spell = |&&address: &&usize| {
         let (file, address) =
             loader::module_of(address).unwrap_or(("?".into(), address));
-        let program =
-            || std::env::current_exe().unwrap_or_default().to_string_lossy().into();
-        Frame::Native {
-            file: if file.is_empty() { program() } else { file },
-            address: address as u64,
-        }
+        Frame::Native { file, address: address as u64 }
     };
     intern(addresses.iter(), |&&address| mix(2, address), spell)
         .unwrap_or_else(Stack::unknown)

@@ -13,9 +13,15 @@ pub const ALL: &[Known] = &[
     // Readbacks.
     Known {
         kind: "anomaly_detection",
-        signs: &[&[Operator(&["_is_any_true"]), In("torch/autograd/", "")]],
+        signs: &[
+            &[Operator(&["_is_any_true"]), In("torch/autograd/", "")],
+            &[
+                Source(&["backward(", "grad("]),
+                AnyFrame("torch/fx/traceback.py", "format_stack"),
+            ],
+        ],
         title: "Anomaly detection reads every gradient back",
-        fix: "Turn it off once the fault is found: remove `set_detect_anomaly(True)` or `detect_anomaly()`.",
+        fix: "It checks each one for NaN. Turn it off once the fault is found: remove `set_detect_anomaly(True)` or `detect_anomaly()`.",
         cause: "scalar_readbacks",
         ..AT_CALLS
     },
@@ -52,10 +58,18 @@ pub const ALL: &[Known] = &[
         ..AT_CALLS
     },
     Known {
+        kind: "mean_metric_checks",
+        signs: &[&[In("torchmetrics/aggregation.py", "")]],
+        title: "A metric checks each value for NaN on the host",
+        fix: "Make it with `nan_strategy=\"disable\"`, as in `MeanMetric(nan_strategy=\"disable\")`. In the step, call only `update()`, and leave `compute()` to the end.",
+        cause: "scalar_readbacks",
+        ..AT_CALLS
+    },
+    Known {
         kind: "metric_checks",
         signs: &[&[In("torchmetrics/", "")]],
         title: "A metric reads its inputs back",
-        fix: "Give the metric `validate_args=False`, and an aggregator `nan_strategy=\"disable\"`. In the step, call only `update()`, and leave `compute()` to the end.",
+        fix: "Make it with `validate_args=False`. In the step, call only `update()`, and leave `compute()` to the end.",
         cause: "scalar_readbacks",
         ..AT_CALLS
     },
@@ -88,6 +102,18 @@ pub const ALL: &[Known] = &[
         ..AT_CALLS
     },
     Known {
+        kind: "mask_for_each_group",
+        signs: &[&[
+            Operator(&["aten::where", "aten::nonzero"]),
+            Not(&Is(InLibrary)),
+            Is(Repeated),
+        ]],
+        title: "A loop reads back the size of each group",
+        fix: "Before that loop, sort the rows by group with `argsort`, and read all the groups' sizes at once, with `bincount(groups, minlength=count).tolist()`. Then `split` the sorted rows by those sizes.",
+        cause: "scalar_readbacks",
+        ..AT_CALLS
+    },
+    Known {
         kind: "mask",
         signs: &[&[
             Operator(&[
@@ -100,7 +126,7 @@ pub const ALL: &[Known] = &[
             Not(&Is(InLibrary)),
         ]],
         title: "The size of a result depends on the data",
-        fix: "The host must read that size back. Keep the shape fixed: in place of `y[keep]`, multiply by the mask or use `torch.where(keep, y, 0)`. To split rows into groups, sort them by group, and read all the counts back at once.",
+        fix: "The host must read back how many elements are chosen. Keep the shape fixed: in place of `y[keep]`, use `torch.where(keep, y, 0)`, which computes every row. To split rows into groups, sort them by group, and read all the counts back at once.",
         snippet: Some("mask"),
         cause: "scalar_readbacks",
         ..AT_CALLS
@@ -110,6 +136,19 @@ pub const ALL: &[Known] = &[
         signs: &[&[Is(InLibrary)]],
         title: "A library reads numbers back",
         fix: "The read is in the library's line above, so a running total of yours cannot remove it. If that line is a check, look for the option that turns it off. If it reads sizes or indices, give them as CPU tensors or Python numbers. Otherwise call it less often.",
+        cause: "scalar_readbacks",
+        ..AT_CALLS
+    },
+    Known {
+        kind: "builtin_comparisons",
+        signs: &[&[
+            Is(PyTorch),
+            Is(Repeated),
+            Source(&[" max(", " min(", " any(", " all(", " sorted("]),
+            Operator(&["is_nonzero"]),
+        ]],
+        title: "A built-in function reads a tensor back an element at a time",
+        fix: "Python's `max`, `min`, `any`, `all` and `sorted` wait for each comparison. Use the tensor's own method, as in `x.max()`. For several tensors, `torch.stack` them first.",
         cause: "scalar_readbacks",
         ..AT_CALLS
     },
@@ -126,6 +165,20 @@ pub const ALL: &[Known] = &[
         ..AT_CALLS
     },
     Known {
+        kind: "skipping_empty_work",
+        signs: &[&[
+            Is(PyTorch),
+            Source(&["if "]),
+            Source(&[".any("]),
+            Not(&Source(&["nan", "inf", "finite"])),
+            Is(Repeated),
+        ]],
+        title: "A test for empty work waits for the GPU",
+        fix: "If it only skips work on no elements, drop the test: operators accept empty tensors, and the wait costs more than they do. Otherwise join the tests into one tensor on the GPU, and read that once.",
+        cause: "scalar_readbacks",
+        ..AT_CALLS
+    },
+    Known {
         kind: "branch",
         signs: &[
             &[Is(PyTorch), Source(&["if ", "while ", "assert "])],
@@ -137,10 +190,18 @@ pub const ALL: &[Known] = &[
         ..AT_CALLS
     },
     Known {
+        kind: "formatting_for_a_log",
+        signs: &[&[In("torch/_tensor_str.py", ""), Source(&[".debug(", ".info("])]],
+        title: "Formatting a tensor for a log reads it back",
+        fix: "An f-string is formatted even if the log's level is off. Pass the tensor as an argument, as in `log.debug(\"x: %s\", x)`. If that level is on, log once in 100 steps.",
+        cause: "scalar_readbacks",
+        ..AT_CALLS
+    },
+    Known {
         kind: "printing",
         signs: &[&[In("torch/_tensor_str.py", "")]],
         title: "Printing a tensor reads it back",
-        fix: "Print once in many steps.",
+        fix: "Print once in 100 steps.",
         cause: "scalar_readbacks",
         ..AT_CALLS
     },
@@ -307,6 +368,20 @@ pub const ALL: &[Known] = &[
         ],
         title: "A compiled step launches its kernels one by one",
         fix: "Give `torch.compile` `mode=\"reduce-overhead\"`, which replays them as a graph. Clone any output that must outlast the next call.",
+        cause: "launch_bound",
+        ..AT_CALLS
+    },
+    Known {
+        kind: "builtin_over_a_tensor",
+        signs: &[&[
+            Is(PyTorch),
+            Is(Repeated),
+            Source(&[" sum(", "(sum(", "=sum("]),
+            Not(&Source(&[" for "])),
+        ]],
+        title: "A built-in function goes through a tensor a row at a time",
+        fix: "Python's `sum` launches a kernel for each row. Use the tensor's own method: `x.sum(0)` for `sum(x)`.",
+        keeps_waits: true,
         cause: "launch_bound",
         ..AT_CALLS
     },

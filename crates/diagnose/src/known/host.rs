@@ -35,7 +35,6 @@ pub const ALL: &[Known] = &[
         ],
         title: "The step calls the garbage collector",
         fix: "Take `gc.collect()` out of the step. If cycles do hold memory, call it once in many steps, and call `gc.freeze()` before the loop.",
-        snippet: Some("freeze"),
         keeps_waits: true,
         is_everywhere: true,
         ..BLANK
@@ -120,7 +119,7 @@ pub const ALL: &[Known] = &[
             &[In("torch/distributed/checkpoint/", "save")],
         ],
         title: "The GPU waits for a checkpoint",
-        fix: "Save less often. Or copy the state to the CPU, and write that copy from another thread.",
+        fix: "Copy the state to the CPU, and write that copy from another thread, as below. Join that thread before you save again, or exit. Or save less often, which cuts the cost in proportion.",
         seen: Seen::Throughout,
         snippet: Some("save"),
         ..BLANK
@@ -150,7 +149,7 @@ pub const ALL: &[Known] = &[
             &[In("triton/runtime/jit.py", "_do_compile")],
         ],
         title: "Triton compiles for each new constant",
-        fix: "Each new value of a `tl.constexpr` argument is a new kernel. Make a size that varies an ordinary argument, with a mask, and keep the block size to a few powers of two.",
+        fix: "Each new value of a `tl.constexpr` argument is a new kernel. Make the one that varies an ordinary argument. If it is the size of a block, round it up to a power of two, and mask the rest.",
         ..COMPILING
     },
     Known {
@@ -242,6 +241,15 @@ pub const ALL: &[Known] = &[
         ..BLANK
     },
     Known {
+        kind: "anomaly_tracebacks",
+        signs: &[&[In("torch/fx/traceback.py", "format_stack")]],
+        title: "Anomaly detection keeps a traceback for every operator",
+        fix: "Turn it off once the fault is found: remove `set_detect_anomaly(True)` or `detect_anomaly()`.",
+        keeps_waits: true,
+        is_everywhere: true,
+        ..BLANK
+    },
+    Known {
         kind: "logging",
         signs: &[
             &[In("tensorboard", "")],
@@ -252,7 +260,7 @@ pub const ALL: &[Known] = &[
             &[In("torch/_tensor_str.py", "")],
         ],
         title: "The step spends its time on logging",
-        fix: "Log once in many steps. Histograms, images and whole tensors cost most.",
+        fix: "Log once in 100 steps. Histograms, images and whole tensors cost most.",
         ..BLANK
     },
     Known {
@@ -263,6 +271,18 @@ pub const ALL: &[Known] = &[
         ],
         title: "Text is tokenised in the step",
         fix: "Tokenise the data once, before the loop, and keep the tensors. If it is too large for that, tokenise in a DataLoader's workers.",
+        ..BLANK
+    },
+    Known {
+        kind: "writing_images",
+        signs: &[
+            &[In("PIL/Image.py", "save")],
+            &[In("torchvision/utils.py", "save_image")],
+            &[Source(&["imwrite(", "imsave("])],
+        ],
+        title: "Images are encoded and written in the step",
+        fix: "Download each image, and hand the saving to a `ThreadPoolExecutor(8)` that you make once: the encoder lets go of the GIL. Wait for the pool before you exit. For PNG, `compress_level=1` is also quicker, and loses nothing.",
+        keeps_waits: true,
         ..BLANK
     },
     Known {
@@ -313,14 +333,14 @@ pub const ALL: &[Known] = &[
         kind: "data_frames",
         signs: &[&[In("pandas/", "")]],
         title: "The step works on a DataFrame",
-        fix: "Convert the columns to tensors once, before the loop, and index those. Gather results in a list, and make one DataFrame at the end.",
+        fix: "If it reads the DataFrame, convert its columns to tensors once, before the loop, and index those. If it adds results, gather them in a list, and make one DataFrame at the end.",
         ..BLANK
     },
     Known {
         kind: "cpu_library",
         signs: &[&[In("sklearn/", "")], &[In("scipy/", "")], &[In("skimage/", "")]],
         title: "A CPU library runs in the step",
-        fix: "If it computes a metric, keep its inputs on the GPU, and call it once at the end. If the step needs its result, write the same with operators that run on the GPU.",
+        fix: "If it computes a metric, keep its inputs on the GPU, and call it once at the end. If it depends only on the data, compute it once for each item, before the loop or in a DataLoader's workers. Otherwise write the same with operators that run on the GPU.",
         ..BLANK
     },
     Known {
@@ -373,7 +393,7 @@ pub const ALL: &[Known] = &[
             &[Is(PyTorch), Library(&["mtrand", "_generator", "_mt19937", "_pcg64"])],
         ],
         title: "Random numbers are made on the CPU",
-        fix: "Make them on the GPU, as with `torch.randn(shape, device=\"cuda\")` or `torch.randint`. They will not be the same numbers. If they must be, queue the step's kernels first, and read nothing back until the next ones are made.",
+        fix: "Make them on the GPU, as with `torch.randn(shape, device=\"cuda\")` or `torch.randint`. They will not be the same numbers. If they must be, make the next ones while the step's kernels run, as below.",
         snippet: Some("meanwhile"),
         ..BLANK
     },
@@ -419,7 +439,7 @@ pub const ALL: &[Known] = &[
             Library(&["libtorch_cpu", "libgomp", "libmkl"]),
         ]],
         title: "A PyTorch operator runs on the CPU",
-        fix: "Its tensors are on the CPU. Make them with `device=\"cuda\"`, or move its inputs there once. If its result is the same in every step, compute it once.",
+        fix: "If its result is the same in every step, compute it once, before the loop. Otherwise put its tensors on the GPU, where they are made: with `device=\"cuda\"`, or one `.cuda()` before the loop.",
         ..BLANK
     },
     Known {
@@ -430,7 +450,7 @@ pub const ALL: &[Known] = &[
             &[Source(&["np.", "numpy."])],
         ],
         title: "NumPy works while the GPU waits",
-        fix: "Upload its inputs, and do the same with operators that run on the GPU. If its result is the same in every step, compute it once.",
+        fix: "If its result is the same in every step, compute it once, before the loop. Otherwise upload its inputs, and do the same with operators that run on the GPU.",
         ..BLANK
     },
 ];

@@ -6,6 +6,7 @@ mod kernels;
 
 use crate::program::Program;
 use crate::scenes::{Scene, Whose};
+use crate::stacks::Frame;
 use crate::trace::{Direction, Kind, Memory, Trace};
 use inflight_wire::{CallKind, Framework};
 
@@ -63,6 +64,8 @@ pub enum Sign {
     Kernel(&'static [&'static str]),
     /// Some kernel of the trace has this in its name.
     AnyKernel(&'static str),
+    /// As `In`, for any stack of the trace.
+    AnyFrame(&'static str, &'static str),
     Thread(Whose),
     Is(Mark),
     Not(&'static Sign),
@@ -134,6 +137,14 @@ pub fn marks_of(program: &Program) -> Vec<Mark> {
     all.into_iter().filter_map(|(mark, holds)| holds.then_some(mark)).collect()
 }
 
+/// Importing a file is not using it.
+fn is_in(frame: &Frame, file: &str, function: &str) -> bool {
+    frame.is_library
+        && frame.function != "<module>"
+        && (function.is_empty() || frame.function == function)
+        && frame.file.contains(file)
+}
+
 impl<'a> Facts<'a> {
     pub fn of(trace: &'a Trace, scene: Scene) -> Self {
         Self { trace, scene, libraries: Vec::new(), kernel: None, marks: Vec::new() }
@@ -156,14 +167,12 @@ impl<'a> Facts<'a> {
         };
         let stack = scene.stack.filter(|_| scene.whose != Whose::NextCall);
         match *sign {
-            Sign::In(file, function) => {
-                stack.into_iter().flat_map(|stack| stacks.frames(stack)).any(|frame| {
-                    // Importing a file is not using it.
-                    frame.is_library
-                        && frame.function != "<module>"
-                        && (function.is_empty() || frame.function == function)
-                        && frame.file.contains(file)
-                })
+            Sign::In(file, function) => stack
+                .into_iter()
+                .flat_map(|stack| stacks.frames(stack))
+                .any(|frame| is_in(frame, file, function)),
+            Sign::AnyFrame(file, function) => {
+                stacks.all_frames().iter().any(|frame| is_in(frame, file, function))
             }
             // Its comment says nothing of what it does.
             Sign::Source(parts) => has(

@@ -96,7 +96,7 @@ mod tests {
         );
         assert_eq!(snippet("freeze").unwrap().lines().count(), 2);
         assert!(snippet("save").unwrap().ends_with(
-            "    torch.save(state, path)\n\nthreading.Thread(target=write).start()"
+            "    torch.save(state, path)\n\nsaving = threading.Thread(target=write)\nsaving.start()"
         ));
     }
 }

@@ -1,6 +1,7 @@
 //! What the book makes of a raw recording: scores, reports and the claims' words. All is worked out
 //! on each build, so changing any of it needs no GPU.
 
+mod advice;
 mod check;
 mod programs;
 mod recorder;
@@ -9,7 +10,7 @@ mod traces;
 mod waits;
 
 use crate::files::read_text;
-use crate::stored::{self, RECORDER, TRACES};
+use crate::stored::{self, ADVICE, RECORDER, TRACES};
 use inflight_fingerprint::SUITES;
 use inflight_report::recording::{Recording, file};
 use inflight_report::render::words::Words;
@@ -30,6 +31,7 @@ pub fn shown(
         "waits" => waits::derive(&raw, &mut shown)?,
         "programs" if is_raw => programs::derive(&raw, &mut shown)?,
         RECORDER if is_raw => shown = remembered(root, folder, &raw, recorder::derive)?,
+        ADVICE => shown = remembered(root, folder, &raw, advice::derive)?,
         TRACES => shown = remembered(root, folder, &raw, traces::derive)?,
         _ => {}
     }

@@ -344,6 +344,7 @@ impl<'a> Page<'a> {
             ("advice", []) => self.advice(),
             ("trace", [name]) => self.trace_link(name)?,
             ("trace", [name, "diagnosis"]) => self.diagnosis(name)?,
+            ("trace", [before, "against", after]) => self.comparison(before, after)?,
             ("play", ["loop-switches"]) => self.switches()?,
             ("play", ["trace-drop"]) => self.trace_drop()?,
             ("play", [name]) => self.plaything(name)?,

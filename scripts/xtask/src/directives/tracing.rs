@@ -6,8 +6,10 @@ use crate::stored::{self, TRACES};
 use crate::wasm;
 use anyhow::{Error, Result};
 use base64::prelude::*;
-use inflight_diagnose::{diagnose, present};
+use inflight_diagnose::compare::Comparison;
+use inflight_diagnose::{Diagnosis, diagnose, present};
 use inflight_report::render::escape;
+use inflight_report::render::html::preformatted;
 
 const SAMPLE: &str = "story/pageable_upload+scalar_readbacks";
 
@@ -25,13 +27,17 @@ impl Page<'_> {
         Ok(format!("<a href=\"{link}\" download>{}</a>", escape(&file.to_string())))
     }
 
+    fn diagnosed(&mut self, name: &str) -> Result<Diagnosis> {
+        diagnose(&self.trace(name)?[..]).map_err(Error::msg)
+    }
+
     pub(super) fn diagnosis(&mut self, name: &str) -> Result<String> {
-        let found = diagnose(&self.trace(name)?[..]).map_err(Error::msg)?;
-        Ok(inflight_report::render::html::preformatted(&present::text(
-            &found,
-            Some(""),
-        ))
-        .0)
+        Ok(preformatted(&present::text(&self.diagnosed(name)?, Some(""))).0)
+    }
+
+    pub(super) fn comparison(&mut self, before: &str, after: &str) -> Result<String> {
+        let found = [&self.diagnosed(before)?, &self.diagnosed(after)?];
+        Ok(preformatted(&Comparison::of(found).text()).0)
     }
 
     pub(super) fn trace_drop(&mut self) -> Result<String> {

@@ -86,8 +86,9 @@ fn host_work(rig: &Rig) -> Outcome {
     let mut values = rig.stream.alloc_zeros(N)?;
     for _ in 0..STEPS {
         let count = if rig.is_fixed { 0 } else { 1_000_000 };
-        black_box((0..count).map(|one| black_box(f64::from(one)).sin()).sum::<f64>());
-        rig.relax(&mut values, 8000)?; // fault
+        let sine = |one: i32| black_box(f64::from(one)).sin(); // fault
+        black_box((0..count).map(sine).sum::<f64>()); // fault
+        rig.relax(&mut values, 8000)?;
         rig.stream.clone_dtoh(&values.slice(..1))?;
     }
     Ok(())
