@@ -12,6 +12,8 @@ use std::collections::BTreeSet;
 
 const READS: [&str; 5] = ["_value", "__float__", "__array__", "device_get", "item"];
 const WAITS: [&str; 2] = ["block_until_ready", "try_to_block"];
+/// A stack that changes as it is read mixes two lines. So a line must have one in so many parts of all the waiting.
+const TORN: u64 = 50;
 const LATER: &str = "Keep the arrays in a list, and read them once in many steps. Or call `copy_to_host_async()`, and read each a step later.";
 const UPLOADS: &str = "JAX reads a NumPy array after the call that is given it has returned, and the CPU's later writes to it are not seen. Keep this wait if the program refills such an array.";
 
@@ -51,6 +53,17 @@ pub fn waits(
             let stack = places.of(frames);
             Some((Line::of(&stack)?, kind(&stack, places)?, stack, time))
         });
+    let length = |all: &[(_, _, _, [u64; 2])]| -> u64 {
+        all.iter().map(|(.., [start, end])| end - start).sum()
+    };
+    let found = Vec::from_iter(found);
+    let least = length(&found) / TORN;
+    let alike =
+        grouped(found, |(line, reads_value, ..)| (line.own.clone(), *reads_value));
+    let found = alike
+        .into_iter()
+        .flat_map(|(_, all)| Some(all).filter(|all| length(all) > least))
+        .flatten();
     let (step_us, has_uploads, mut gone) = (
         prices.step_us(&BTreeSet::new(), &BTreeSet::new()),
         prices.has_uploads(),
