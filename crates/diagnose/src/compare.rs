@@ -58,11 +58,14 @@ pub struct ChangedFinding {
     pub saves_us: [f64; 2],
 }
 
+fn mean(all: &[f64]) -> f64 {
+    all.iter().sum::<f64>() / all.len() as f64
+}
+
 /// Half the width of the 95% interval of the mean.
 fn error_of_mean(lengths: &[f64]) -> Option<f64> {
     let count = lengths.len().min(BLOCKS);
     let t = T.get(count.checked_sub(2)?)?;
-    let mean = |all: &[f64]| all.iter().sum::<f64>() / all.len() as f64;
     let means = Vec::from_iter((0..count).map(|at| {
         mean(&lengths[at * lengths.len() / count..(at + 1) * lengths.len() / count])
     }));
@@ -72,6 +75,19 @@ fn error_of_mean(lengths: &[f64]) -> Option<f64> {
             / (count * (count - 1)) as f64)
             .sqrt(),
     )
+}
+
+/// Runs of one job have their evaluations and checkpoints at the same steps, which is no noise.
+/// So if they are as long, their steps are paired. That is from the end, since start-up varies.
+fn noise(before: &[f64], after: &[f64]) -> Option<f64> {
+    let apart = error_of_mean(before)?.hypot(error_of_mean(after)?);
+    if 10 * before.len().abs_diff(after.len()) > before.len() {
+        return Some(apart);
+    }
+    let gains =
+        Vec::from_iter(before.iter().rev().zip(after.iter().rev()).map(|(a, b)| a - b));
+    let unpaired = (mean(before) - mean(after) - mean(&gains)).abs();
+    Some(apart.min(error_of_mean(&gains)? + unpaired))
 }
 
 fn paired<K: PartialEq + Clone, T>(
@@ -95,8 +111,8 @@ impl Comparison {
         let (step_us, steps) = (both.map(|one| one.step_us), both.map(|one| one.steps));
         let (gained_us, longer) =
             (before.step_us - after.step_us, before.step_us.max(after.step_us));
-        let errors = error_of_mean(&before.lengths).zip(error_of_mean(&after.lengths));
-        let noise_us = errors.map(|(a, b)| a.hypot(b).max(BETWEEN_RUNS * longer));
+        let noise_us = noise(&before.lengths, &after.lengths)
+            .map(|us| us.max(BETWEEN_RUNS * longer));
         // An edit moves the lines, but seldom the function.
         let identity = |one: &Finding| {
             (
@@ -297,4 +313,12 @@ fn the_interval_holds_the_true_mean_about_nineteen_times_in_twenty() {
     });
     assert!((1860..1940).contains(&held.count()));
     assert_eq!(error_of_mean(&[1.0]), None);
+}
+
+#[test]
+fn a_pause_that_both_runs_have_is_no_noise() {
+    let job =
+        |step| Vec::from_iter((0..100).map(|at| if at == 30 { 900.0 } else { step }));
+    assert!(noise(&job(10.0), &job(9.0)).unwrap() < 0.1);
+    assert!(noise(&job(10.0), &job(9.0)[..50]).unwrap() > 10.0);
 }

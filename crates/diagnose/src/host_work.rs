@@ -105,7 +105,8 @@ pub fn find<'a>(program: &'a Program<'a>, scenes: &Scenes) -> Vec<HostWork<'a>> 
         if pause.is_none() && known.is_none_or(|known| known.cause != "start_up") {
             continue;
         }
-        let own = scene.stack.and_then(|stack| program.trace.stacks.own(stack));
+        let own =
+            scene.stack.and_then(|stack| program.trace.stacks.own_function(stack));
         let key = match (known, own) {
             (Some(known), _)
                 if known.cause != "host_work"

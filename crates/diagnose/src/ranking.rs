@@ -5,8 +5,8 @@ use crate::evidence::{self, Evidence, on_the_host};
 use crate::host_work::HostWork;
 use crate::program::Program;
 use crate::replay::{self, Change, Host};
-use crate::shares;
 use crate::trace::{Activity, Interval};
+use crate::{shares, sites};
 
 /// The share of a step that a finding must save to be listed.
 const WORTH_NAMING: f64 = 0.01;
@@ -116,13 +116,14 @@ impl<'a> Savings<'a> {
                 (cause, None, change)
             });
         let general = Vec::from_iter(general);
-        let mut together = Change {
+        let all_work = Change {
             spans: Interval::union(
                 work.iter().flat_map(|one| one.spans.iter().copied()),
             ),
-            activities: vec![Activity::Profiling],
             ..Change::default()
         };
+        let mut together = Change::without(&[Activity::Profiling]);
+        together.include(&all_work);
         let mut found = Vec::from_iter(general.into_iter().chain(own).map(
             |(cause, work, change)| {
                 together.include(&change);
@@ -147,12 +148,16 @@ impl<'a> Savings<'a> {
             let times = Interval::union(
                 on_the_host(program, &one.change).map(|(_, time)| time),
             );
+            if one.change.launches {
+                // A graph also saves by letting other host work start sooner, but that work is then the cause.
+                return 2.0 * sites::short_gaps(program)
+                    >= one.saves_us * self.windows.len() as f64;
+            }
             one.work.is_some()
-                || one.change.launches
                 || times.iter().map(|time| time.shared_with(&named)).sum::<f64>()
                     < MOSTLY * Interval::total(&times)
         });
-        self.put_in_order(&mut found);
+        self.put_in_order(&mut found, &all_work);
         let saved = found
             .first()
             .map_or(0.0, |first| first.saves_us)
@@ -160,7 +165,7 @@ impl<'a> Savings<'a> {
         (found, saved)
     }
 
-    fn put_in_order(&self, found: &mut [Candidate]) {
+    fn put_in_order(&self, found: &mut [Candidate], all_work: &Change) {
         let steps = self.program.steady_steps();
         // By what each would save with no profiler, which inflates launches most.
         let worth = |one: &Candidate| {
@@ -172,6 +177,7 @@ impl<'a> Savings<'a> {
         };
         found.sort_by_cached_key(|one| std::cmp::Reverse(worth(one) as u64));
         // One wait a step is usual. It matters only through the host work that it exposes, if that has a name and saves as much.
+        // That work may be spread over several functions.
         if let [first @ Candidate { work: None, .. }, second, ..] = &*found
             && let Evidence { count, us, .. } = Evidence::of(self.program, first)
             && count <= FEW_WAITS * steps
@@ -183,7 +189,10 @@ impl<'a> Savings<'a> {
                 other => matches!(other, Suspect::Scalars | Suspect::Waits),
             }
             && second.work.map_or(second.cause.is_on_the_host(), HostWork::is_named)
-            && second.saves_us >= NEARLY * first.saves_us
+            && (second.saves_us >= NEARLY * first.saves_us
+                || second.work.is_some()
+                    && 2.0 * second.saves_us >= first.saves_us
+                    && self.saving(all_work) >= NEARLY * first.saves_us)
         {
             found.swap(0, 1);
         }

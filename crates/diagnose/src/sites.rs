@@ -171,6 +171,12 @@ fn gaps(program: &Program) -> Vec<f64> {
     }))
 }
 
+/// The time in all the steady steps for which the GPU waited briefly, as for a launch.
+pub fn short_gaps(program: &Program) -> f64 {
+    let gaps = gaps(program);
+    program.steady_jobs().map(|(at, _)| gaps[at]).filter(|&gap| gap < LONGEST_GAP).sum()
+}
+
 fn parts<'a>(
     program: &'a Program<'a>,
     scenes: &Scenes,

@@ -86,7 +86,16 @@ impl Stacks {
         self.frames(stack).find(|frame| !frame.is_library).or(self.frames(stack).next())
     }
 
-    /// The library's frames within that, innermost first, but for those that only pass a call on.
+    /// As `own`, but a comprehension or a closure counts as part of the function around it.
+    pub fn own_function(&self, stack: u32) -> Option<&Frame> {
+        let is_named = |frame: &&Frame| {
+            frame.function == "<module>" || !frame.function.ends_with(['>', '}'])
+        };
+        let mut users = self.frames(stack).filter(|frame| !frame.is_library);
+        users.find(is_named).or(self.own(stack))
+    }
+
+    /// The library's frames within the user's, innermost first, but for those that only pass a call on.
     pub fn inside(&self, stack: u32) -> impl Iterator<Item = &Frame> {
         let has_own = self.own(stack).is_some_and(|own| !own.is_library);
         let inner =

@@ -325,11 +325,11 @@ impl Interval {
         self.without(others).iter().fold(self.len(), |rest, part| rest - part.len())
     }
 
-    /// These must be in order and apart.
+    /// These must be in order and apart. The call that ends a pause is not within it.
     pub fn any_holds(all: &[Self], time: f64) -> bool {
         all[..all.partition_point(|one| one.start <= time)]
             .last()
-            .is_some_and(|last| time <= last.end)
+            .is_some_and(|last| time < last.end)
     }
 
     pub fn total(all: &[Self]) -> f64 {

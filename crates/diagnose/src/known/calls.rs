@@ -168,7 +168,7 @@ pub const ALL: &[Known] = &[
         kind: "skipping_empty_work",
         signs: &[&[
             Is(PyTorch),
-            Source(&["if "]),
+            Condition,
             Source(&[".any("]),
             Not(&Source(&["nan", "inf", "finite"])),
             Is(Repeated),
@@ -179,9 +179,20 @@ pub const ALL: &[Known] = &[
         ..AT_CALLS
     },
     Known {
+        kind: "branch_for_each_item",
+        signs: &[
+            &[Is(PyTorch), Is(Repeated), Condition],
+            &[Is(Repeated), Operator(&["is_nonzero"]), Source(&[" if "])],
+        ],
+        title: "A loop waits for the GPU to choose a branch for each item",
+        fix: "Replace that whole loop by one `torch.where` over all the items, with `gather` and `scatter` if it picks them by index. A `torch.where` for each item would only add launches. If it is a check, join the conditions into one tensor, and read that once.",
+        cause: "scalar_readbacks",
+        ..AT_CALLS
+    },
+    Known {
         kind: "branch",
         signs: &[
-            &[Is(PyTorch), Source(&["if ", "while ", "assert "])],
+            &[Is(PyTorch), Condition],
             &[Operator(&["is_nonzero"]), Not(&Source(&[".item("])), Is(PyTorch)],
         ],
         title: "A branch waits for a value on the GPU",

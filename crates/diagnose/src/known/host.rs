@@ -8,6 +8,9 @@ use crate::scenes::Whose;
 const COMPILING: Known =
     Known { cause: "start_up", seen: Seen::Throughout, keeps_waits: true, ..BLANK };
 
+/// A line that adds or multiplies does more than move its numbers.
+const ONLY_MOVES: super::Sign = Not(&Source(&[" * ", " + ", " - ", " @ "]));
+
 pub const ALL: &[Known] = &[
     Known {
         kind: "gil",
@@ -213,6 +216,20 @@ pub const ALL: &[Known] = &[
         seen: Seen::Throughout,
         ..BLANK
     },
+    // JAX waits by sleeping, with no CUDA call.
+    Known {
+        kind: "jax_waits",
+        signs: &[
+            &[In("jax/_src/array.py", "_value")],
+            &[In("jax/_src/api.py", "block_until_ready")],
+            &[Source(&[".block_until_ready("])],
+        ],
+        title: "The host waits for JAX's result",
+        fix: "Keep the arrays in a list, and read them once in many steps. Take out any `block_until_ready` that neither stops a timer nor guards a NumPy array that you refill.",
+        cause: "scalar_readbacks",
+        keeps_waits: true,
+        ..BLANK
+    },
     // Libraries, before the NumPy that they call.
     Known {
         kind: "building_modules",
@@ -411,6 +428,7 @@ pub const ALL: &[Known] = &[
                     ".contiguous(",
                 ]),
                 Library(&["_multiarray", "libtorch_cpu"]),
+                ONLY_MOVES,
             ],
             &[Source(&["ascontiguousarray"])],
         ],
@@ -426,7 +444,7 @@ pub const ALL: &[Known] = &[
                 Operator(&["aten::to", "aten::_to_copy", "aten::copy_"]),
                 Library(&["libtorch_cpu", "libgomp"]),
             ],
-            &[Source(&[".astype("])],
+            &[Source(&[".astype("]), ONLY_MOVES],
         ],
         title: "Data is converted on the CPU",
         fix: "Upload it in the type that it has, and convert it on the GPU. In PyTorch that is `.to(\"cuda\").to(dtype)`, in two calls: one call converts first.",

@@ -58,6 +58,8 @@ pub enum Sign {
     In(&'static str, &'static str),
     /// The user's line has any of these in its text.
     Source(&'static [&'static str]),
+    /// The user's line begins with `if`, `elif`, `while` or `assert`.
+    Condition,
     /// Each of these three is part of a name.
     Operator(&'static [&'static str]),
     Library(&'static [&'static str]),
@@ -166,6 +168,8 @@ impl<'a> Facts<'a> {
             text.is_some_and(|text| parts.iter().any(|part| text.contains(part)))
         };
         let stack = scene.stack.filter(|_| scene.whose != Whose::NextCall);
+        // Its comment says nothing of what it does.
+        let source = || stacks.own(stack?)?.source.as_deref()?.split(" #").next();
         match *sign {
             Sign::In(file, function) => stack
                 .into_iter()
@@ -174,13 +178,12 @@ impl<'a> Facts<'a> {
             Sign::AnyFrame(file, function) => {
                 stacks.all_frames().iter().any(|frame| is_in(frame, file, function))
             }
-            // Its comment says nothing of what it does.
-            Sign::Source(parts) => has(
-                stack.and_then(|stack| {
-                    stacks.own(stack)?.source.as_deref()?.split(" #").next()
-                }),
-                parts,
-            ),
+            Sign::Source(parts) => has(source(), parts),
+            Sign::Condition => source().is_some_and(|line| {
+                ["if ", "elif ", "while ", "assert "]
+                    .iter()
+                    .any(|word| line.starts_with(word))
+            }),
             Sign::Operator(parts) => {
                 has(scene.operator.map(|name| trace.name(name)), parts)
             }

@@ -21,13 +21,18 @@ pub fn derive(
             let line = format!("{}:{}", place.file, place.line.unwrap_or(0));
             marked.split(' ').any(|marked| line.ends_with(marked))
         });
-        let step_us = |when| {
+        let step = |when| {
             let name = format!("{name}/{when}");
-            raw.values.iter().find(|one| one.name == name).map(|one| one.value / 1e3)
+            raw.values.iter().find(|one| one.name == name).map(|one| one.value)
         };
-        let gained_us = step_us("before").zip(step_us("after")).map(|(a, b)| a - b);
-        let is_kept =
-            gained_us.zip(first).is_some_and(|(us, first)| us >= first.saves_us / 2.0);
+        // As shares, since the recorder slows the step, and may cut it at an inner loop.
+        let gained = step("before")
+            .zip(step("after"))
+            .map(|(before, after)| 1.0 - after / before);
+        let promised = first.map(|first| first.saves_us / found.step_us);
+        let is_kept = gained
+            .zip(promised)
+            .is_some_and(|(gained, promised)| gained >= promised / 2.0);
         lines.push((name.replace('_', " "), is_marked));
         kept.push((name.replace('_', " "), is_kept));
     }
