@@ -8,8 +8,8 @@ use std::task::{Context, Poll};
 
 /// A [`Transfer`] as a future, for any executor. `transfer.await` makes one.
 ///
-/// One thread serves them all. While any is pending it naps for tens of microseconds
-/// between looks, and otherwise it sleeps.
+/// For its first 100 µs it yields to the executor, and looks again. After that one thread watches
+/// for them all. While any is pending it naps for tens of microseconds between looks, and otherwise it sleeps.
 ///
 /// Dropping one never waits. Its buffers go to another thread, which frees them or returns
 /// them to their pool once the GPU has finished. Take the pinned buffer with

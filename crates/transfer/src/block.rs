@@ -3,9 +3,9 @@
 use super::Error;
 use super::capture::Relaxed;
 use super::context::bind;
-use cudarc::driver::{CudaContext, DriverError, result, sys};
+use cudarc::driver::{CudaContext, CudaEvent, DriverError, result, sys};
 use std::ptr::NonNull;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// The driver aligns pinned allocations to at least this.
 const ALIGNMENT: usize = 256;
@@ -15,6 +15,7 @@ pub(super) struct Block {
     pub start: NonNull<u8>,
     pub bytes: usize,
     context: Arc<CudaContext>,
+    event: OnceLock<Arc<CudaEvent>>,
 }
 
 // SAFETY: a block is the one owner of its memory, and any thread may free it.
@@ -34,7 +35,17 @@ impl Block {
             start.ok_or(DriverError(sys::CUresult::CUDA_ERROR_MISALIGNED_ADDRESS))?;
         // SAFETY: the allocation has `bytes` bytes.
         unsafe { start.write_bytes(0, bytes) };
-        Ok(Self { start, bytes, context: context.clone() })
+        Ok(Self { start, bytes, context: context.clone(), event: OnceLock::new() })
+    }
+
+    /// For whoever has the block to record. Making or destroying an event holds up every other
+    /// thread's driver calls, so this one is kept.
+    pub fn event(&self) -> Result<Arc<CudaEvent>, Error> {
+        if let Some(event) = self.event.get() {
+            return Ok(event.clone());
+        }
+        let event = self.context.new_event(None)?;
+        Ok(self.event.get_or_init(|| Arc::new(event)).clone())
     }
 }
 

@@ -3,7 +3,7 @@
 use super::capture::{Relaxed, require_not_capturing};
 use super::context::require_context;
 use super::in_flight::InFlight;
-use super::order::{Direction, follow_users, is_per_thread, mark_for};
+use super::order::{Direction, follow_users, is_per_thread};
 use super::{Error, Failure, PinnedBuffer};
 use bytemuck::Pod;
 use cudarc::driver::{CudaEvent, CudaStream, DevicePtr, SyncOnDrop};
@@ -65,7 +65,7 @@ fn queue_borrowed<T>(
     stream: &Arc<CudaStream>,
     device: &impl DevicePtr<T>,
     host: &PinnedBuffer<T>,
-) -> Result<CudaEvent, Error> {
+) -> Result<Arc<CudaEvent>, Error> {
     let _relaxed = Relaxed::enter()?;
     let (address, read) = device.device_ptr(stream);
     // cudarc keeps only the latest read, so this one must stand for the one before it too.
@@ -84,7 +84,7 @@ fn queue_borrowed<T>(
             size_of_val(&host[..]),
         )
     }?;
-    let (done, home) = (mark_for(stream, host.is_async)?, device.stream());
+    let (done, home) = (host.mark(stream)?, device.stream());
     if is_per_thread(home) {
         // It may be freed on another thread. Every thread's stream waits for the legacy one.
         home.context().default_stream().wait(&done)?;

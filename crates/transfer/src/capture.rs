@@ -3,9 +3,8 @@
 use super::Error;
 use super::context::bind;
 use cudarc::driver::sys::{self, CUresult, CUstreamCaptureMode, CUstreamCaptureStatus};
-use cudarc::driver::{CudaContext, CudaStream, DriverError, result};
+use cudarc::driver::{CudaStream, DriverError, result};
 use std::marker::PhantomData;
-use std::sync::Arc;
 
 /// While it lives, this thread may wait, query, allocate and free during a capture.
 ///
@@ -43,14 +42,6 @@ pub fn is_captured(stream: &CudaStream) -> bool {
     // SAFETY: the stream is alive, and its context is bound.
     let ask = |()| unsafe { result::stream::is_capturing(stream.cu_stream()) };
     require_none(bind(stream.context()).and_then(ask)) == Err(Error::Capturing)
-}
-
-/// cudarc waits for the whole context when it makes the first, which no capture survives.
-pub fn new_stream(context: &Arc<CudaContext>) -> Result<Arc<CudaStream>, Error> {
-    if context.is_event_tracking() && !context.is_in_multi_stream_mode() {
-        require_not_capturing(&context.default_stream())?;
-    }
-    Ok(context.new_stream()?)
 }
 
 fn require_none(

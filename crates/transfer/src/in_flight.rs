@@ -2,13 +2,18 @@
 
 use super::capture::{Relaxed, is_captured};
 use super::context::settle;
-use super::order::{has_fired, mark_for, sleep_on};
+use super::order::{has_fired, sleep_on};
 use super::watcher::{self, Cancelled, Watch};
 use super::{Buffers, Error, Failure, PinnedBuffer};
 use bytemuck::Pod;
 use cudarc::driver::{CudaEvent, CudaStream};
 use std::sync::Arc;
 use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
+
+/// For so long a future yields to its executor and looks again. A small copy or kernel ends within
+/// that, and the watcher would take as long to wake it.
+const YIELDING: Duration = Duration::from_micros(100);
 
 /// A pinned buffer, alone or with a device buffer.
 pub trait Held {
@@ -55,22 +60,33 @@ pub struct InFlight<B: Held> {
     pub is_async: bool,
     /// Chosen where the element is known to be `Pod`, which `Drop` cannot ask for.
     drop_on_another_thread: fn(&mut Self),
+    first_polled: Option<Instant>,
     watch: Option<Arc<Watch>>,
 }
 
 impl<B: Held<Element: Pod> + 'static> InFlight<B> {
     /// After a failure, some of the work may have been queued.
-    pub fn new(buffers: B, done: Result<CudaEvent, Error>) -> Result<Self, Failure<B>> {
+    pub fn new(
+        buffers: B,
+        done: Result<Arc<CudaEvent>, Error>,
+    ) -> Result<Self, Failure<B>> {
         let mut in_flight = Self {
             is_async: buffers.host().is_async,
             buffers: Some(buffers),
-            done: done.map(Arc::new),
+            done,
             drop_on_another_thread: |this| {
                 let (buffers, done) = (this.buffers.take(), this.done.clone());
-                let rest =
-                    Self { buffers, done, is_async: false, watch: None, ..*this };
+                let rest = Self {
+                    buffers,
+                    done,
+                    is_async: false,
+                    first_polled: None,
+                    watch: None,
+                    ..*this
+                };
                 watcher::dispose(Unwanted(rest));
             },
+            first_polled: None,
             watch: None,
         };
         match in_flight.done.as_ref().err().cloned() {
@@ -91,7 +107,9 @@ impl<B: Held> InFlight<B> {
 
     /// Keeps the buffers until the work that is now queued on `stream` has ended.
     pub fn extend_to(&mut self, stream: &CudaStream) {
-        self.done = mark_for(stream, self.is_async).map(Arc::new);
+        if let Some(buffers) = &self.buffers {
+            self.done = buffers.host().mark(stream);
+        }
     }
 
     pub fn is_done(&self) -> Result<bool, Error> {
@@ -125,11 +143,17 @@ impl<B: Held> InFlight<B> {
     }
 
     fn is_done_or_watched(&mut self, waker: &Waker) -> Result<bool, Error> {
-        let is_done = self.is_done()?;
-        if !is_done && !self.watch.as_ref().is_some_and(|old| old.renew(waker)) {
+        let is_done = self.watch.as_ref().is_some_and(|watch| watch.has_fired())
+            || self.is_done()?;
+        if is_done {
+            return Ok(true);
+        }
+        if self.first_polled.get_or_insert_with(Instant::now).elapsed() < YIELDING {
+            waker.wake_by_ref();
+        } else if !self.watch.as_ref().is_some_and(|old| old.renew(waker)) {
             self.watch = Some(watcher::watch(self.event()?, waker)?);
         }
-        Ok(is_done)
+        Ok(false)
     }
 
     fn finish(

@@ -74,6 +74,7 @@
 //!
 //! - A copy to another GPU.
 //! - Work queued through a second `CudaContext` for the same GPU. Make one, and share its `Arc`.
+//! - Two threads' per-thread streams, while cudarc has made no stream.
 //! - One of two reads that two threads queue at the same moment, on different streams.
 
 #![warn(missing_docs)]

@@ -3,11 +3,9 @@
 use super::Error;
 use super::capture::{Relaxed, require_not_capturing};
 use super::context::{bind, require_context};
-use cudarc::driver::{
-    CudaContext, CudaEvent, CudaStream, DriverError, SyncOnDrop, result, sys,
-};
+use cudarc::driver::{CudaEvent, CudaStream, DriverError, SyncOnDrop, result, sys};
 use std::ffi::c_void;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::{mem, ptr};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -65,9 +63,10 @@ pub fn follow_users(
     }
     require_not_capturing(home)?;
     require_not_capturing(&context.default_stream())?;
-    match mark_context(context)? {
-        Some(everything) => stream.wait(&everything)?,
-        None => context.synchronize().map_err(blame_capture)?,
+    let everything = context.new_event(None)?;
+    match mark_context(&everything)? {
+        true => stream.wait(&everything)?,
+        false => context.synchronize().map_err(blame_capture)?,
     }
     Ok(true)
 }
@@ -95,19 +94,13 @@ pub fn has_fired(event: &CudaEvent) -> Result<bool, DriverError> {
 
 /// An event that a thread can sleep on. One that would rather spin polls it.
 pub fn mark(stream: &CudaStream) -> Result<CudaEvent, Error> {
-    mark_for(stream, false)
-}
-
-/// Nothing sleeps on async code's events, and those that allow it cost a busy server a quarter of its rate.
-pub fn mark_for(stream: &CudaStream, is_async: bool) -> Result<CudaEvent, Error> {
     require_not_capturing(stream)?;
-    let sleeping = (!is_async).then_some(sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC);
-    Ok(stream.record_event(sleeping)?)
+    Ok(stream.record_event(Some(sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC))?)
 }
 
-/// An event behind all the work that is queued in the context, on any stream. `None` before
+/// Records `event` behind all the work that is queued in its context, on any stream. False before
 /// CUDA 12.5. It spoils any capture in the context.
-pub fn mark_context(context: &Arc<CudaContext>) -> Result<Option<CudaEvent>, Error> {
+pub fn mark_context(event: &CudaEvent) -> Result<bool, Error> {
     type Record = unsafe extern "C" fn(sys::CUcontext, sys::CUevent) -> sys::CUresult;
     const SINCE: i32 = 12_050;
     static RECORD: OnceLock<Record> = OnceLock::new();
@@ -115,7 +108,7 @@ pub fn mark_context(context: &Arc<CudaContext>) -> Result<Option<CudaEvent>, Err
     // SAFETY: it writes one integer.
     unsafe { sys::cuDriverGetVersion(&mut version) }.result()?;
     if version < SINCE {
-        return Ok(None);
+        return Ok(false);
     }
     // By name, because cudarc has this function only if it is built for CUDA 12.5 or later.
     let record = match RECORD.get() {
@@ -128,16 +121,16 @@ pub fn mark_context(context: &Arc<CudaContext>) -> Result<Option<CudaEvent>, Err
                     .result()?;
                 mem::transmute::<*mut c_void, Option<Record>>(found)
             };
-            let Some(found) = found else { return Ok(None) };
+            let Some(found) = found else { return Ok(false) };
             RECORD.get_or_init(|| found)
         }
     };
-    let event = context.new_event(None)?;
+    bind(event.context())?;
     // SAFETY: both handles are alive, and the event is the context's.
-    unsafe { record(context.cu_ctx(), event.cu_event()) }
+    unsafe { record(event.context().cu_ctx(), event.cu_event()) }
         .result()
         .map_err(blame_capture)?;
-    Ok(Some(event))
+    Ok(true)
 }
 
 fn blame_capture(error: DriverError) -> Error {

@@ -1,11 +1,12 @@
 use super::block::{Block, bytes_of};
 use super::cache::PooledBlock;
-use super::capture::Relaxed;
+use super::capture::{Relaxed, require_not_capturing};
 use super::context::{bind, settle};
+use super::order::mark;
 use super::{Error, Failure};
 use bytemuck::Pod;
 use cudarc::driver::{
-    CudaContext, CudaStream, DriverError, HostSlice, SyncOnDrop, result, sys,
+    CudaContext, CudaEvent, CudaStream, DriverError, HostSlice, SyncOnDrop, result, sys,
 };
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
@@ -134,7 +135,7 @@ impl<T: Pod> PinnedBuffer<T> {
         let start = match &mut storage {
             Storage::Empty => None,
             Storage::Own(block) => Some(block.start.cast()),
-            Storage::Pooled(block) => Some(block.start().cast()),
+            Storage::Pooled(block) => Some(block.block().start.cast()),
             Storage::Registered(data) => NonNull::new(data.as_mut_ptr()),
         };
         Self {
@@ -152,6 +153,20 @@ impl<T> PinnedBuffer<T> {
     /// The context that it is pinned for.
     pub fn context(&self) -> &Arc<CudaContext> {
         &self.context
+    }
+
+    /// An event behind the work that is queued on `stream`, for a transfer that holds this buffer.
+    pub(super) fn mark(&self, stream: &CudaStream) -> Result<Arc<CudaEvent>, Error> {
+        match &self.storage {
+            // Nothing sleeps on async code's events, and those that allow it cost a busy server a quarter of its rate.
+            Storage::Pooled(block) if self.is_async => {
+                require_not_capturing(stream)?;
+                let event = block.block().event()?;
+                event.record(stream)?;
+                Ok(event)
+            }
+            _ => mark(stream).map(Arc::new),
+        }
     }
 
     /// A pointer that stays valid when the buffer is moved.

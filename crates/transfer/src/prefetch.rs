@@ -1,4 +1,4 @@
-use super::loader::{SlotPool, Worker};
+use super::loader::{SlotPool, Uploads, Worker};
 use super::order::is_per_thread;
 use super::staging::Copier;
 use super::{Batches, Blank, Error, Lent, Loaded};
@@ -50,9 +50,9 @@ impl<T: Pod + DeviceRepr + Send> Prefetcher<T> {
         I: IntoIterator<Item: AsRef<[T]>> + Send + 'static,
     {
         // The worker's own per-thread stream would end with it, and batches outlive it.
-        let stream = match is_per_thread(stream) {
-            true => super::capture::new_stream(stream.context())?,
-            false => stream.clone(),
+        let uploads = match is_per_thread(stream) {
+            true => Uploads::new(stream.context())?,
+            false => Uploads::on(stream),
         };
         let job = |worker: &Worker<usize, Error>| {
             let Some(source) = worker.in_source(|| Some(batches.into_iter())) else {
@@ -68,7 +68,7 @@ impl<T: Pod + DeviceRepr + Send> Prefetcher<T> {
             };
             worker.run(|| worker.in_source(|| source.next()), fill);
         };
-        let batches = Batches::start(&stream, &SlotPool::new(depth.max(1)), [job])?;
+        let batches = Batches::start(&uploads, &SlotPool::new(depth.max(1)), [job])?;
         Ok(Self { batches, has_failed: false, element: PhantomData })
     }
 }

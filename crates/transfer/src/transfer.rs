@@ -1,13 +1,11 @@
 use super::capture::{Relaxed, require_not_capturing};
 use super::context::require_context;
 use super::in_flight::InFlight;
-use super::order::{self, Direction, follow_users, mark_for};
+use super::order::{self, Direction, follow_users};
 use super::{Error, Failure, Lent, PinnedBuffer};
 use bytemuck::Pod;
 use cudarc::driver::sys::CUdeviceptr;
-use cudarc::driver::{
-    CudaEvent, CudaSlice, CudaStream, DevicePtr, DevicePtrMut, DeviceRepr,
-};
+use cudarc::driver::{CudaEvent, CudaSlice, CudaStream, DevicePtr, DeviceRepr};
 use std::fmt;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -206,18 +204,12 @@ fn queue<T: Pod>(
     (host, device): &mut Buffers<T>,
     on_host: Range<usize>,
     device_start: usize,
-) -> Result<(CudaEvent, CUdeviceptr), Error> {
+) -> Result<(Arc<CudaEvent>, CUdeviceptr), Error> {
     let _relaxed = Relaxed::enter()?;
-    let (base, _tracking) = match direction {
-        Direction::Up => {
-            let (base, write) = device.device_ptr_mut(stream);
-            (base, Some(write))
-        }
-        Direction::Down => {
-            let (base, read) = DevicePtr::device_ptr(&*device, stream);
-            (base, order::unrecorded(read))
-        }
-    };
+    // The transfer keeps the buffer from everyone until the copy has ended, so it leaves no record.
+    // An upload has already been put after the buffer's readers.
+    let (base, read) = DevicePtr::device_ptr(&*device, stream);
+    let _tracking = order::unrecorded(read);
     // This also reports a failure of the waits that cudarc has just queued.
     stream.context().bind_to_thread()?;
     let address = base + (device_start * size_of::<T>()) as CUdeviceptr;
@@ -227,7 +219,7 @@ fn queue<T: Pod>(
         let host = host.start().add(on_host.start).as_ptr().cast();
         direction.queue(stream, host, address, on_host.len() * size_of::<T>())?;
     }
-    Ok((mark_for(stream, host.is_async)?, address))
+    Ok((host.mark(stream)?, address))
 }
 
 impl<T> Transfer<T> {

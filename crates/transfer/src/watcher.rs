@@ -7,6 +7,10 @@ use super::Error;
 use super::order::has_fired;
 use cudarc::driver::CudaEvent;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{
+    AtomicBool,
+    Ordering::{Acquire, Release},
+};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::Waker;
@@ -23,9 +27,14 @@ pub struct Watch {
     event: Arc<CudaEvent>,
     /// `None` once it has been woken.
     waker: Mutex<Option<Waker>>,
+    has_fired: AtomicBool,
 }
 
 impl Watch {
+    pub fn has_fired(&self) -> bool {
+        self.has_fired.load(Acquire)
+    }
+
     /// False if the watch is over.
     pub fn renew(&self, waker: &Waker) -> bool {
         lock(&self.waker).as_mut().map(|old| old.clone_from(waker)).is_some()
@@ -65,6 +74,7 @@ pub fn watch(event: &Arc<CudaEvent>, waker: &Waker) -> Result<Arc<Watch>, Error>
     let watch = Arc::new(Watch {
         event: event.clone(),
         waker: Mutex::new(Some(waker.clone())),
+        has_fired: AtomicBool::new(false),
     });
     post(&WATCHER, keep_watch, Arc::downgrade(&watch)).map_err(|(error, _)| error)?;
     Ok(watch)
@@ -73,8 +83,9 @@ pub fn watch(event: &Arc<CudaEvent>, waker: &Waker) -> Result<Arc<Watch>, Error>
 fn keep_watch(new: Receiver<Weak<Watch>>) {
     let is_pending = |watch: &Weak<Watch>| {
         let Some(watch) = watch.upgrade() else { return false };
-        if has_fired(&watch.event) == Ok(false) {
-            return true;
+        match has_fired(&watch.event) {
+            Ok(false) => return true,
+            outcome => watch.has_fired.store(outcome.is_ok(), Release),
         }
         let waker = lock(&watch.waker).take();
         // One executor's panic must not leave every other future asleep.

@@ -1,10 +1,11 @@
 //! Trains a small classifier with candle, fed in one of four ways, and prints the time of a step.
 //!
-//! Usage: candle-training plain|plain-tracked|loader|loader-untracked [SIDE]
+//! Usage: candle-training plain|loader|loader-untracked|resident [SIDE]
 
 use candle_core::cuda::{CudaDType, CudaStorage, cudarc::driver::CudaSlice};
 use candle_core::{DType, Device, Module, Shape, Storage, Tensor, op::BackpropOp};
 use candle_nn::{Optimizer, SGD, Sequential, VarBuilder, VarMap, linear, loss};
+use cpu_time::ProcessTime;
 use inflight::transfer::{AnyError, Loader, PinnedPool, download_from};
 use std::time::Instant;
 
@@ -12,7 +13,7 @@ const BATCH: usize = 512;
 const IMAGES: usize = 8192;
 const CLASSES: usize = 10;
 const WARM_UP: usize = 20;
-const EPOCHS: usize = 7;
+const EPOCHS: usize = 3;
 const STEPS: usize = 100;
 
 struct Dataset {
@@ -79,6 +80,20 @@ fn plain(
     }
     losses.extend(latest.map(|loss| loss.to_scalar::<f32>()).transpose()?);
     Ok(losses)
+}
+
+/// One batch that stays on the GPU, which no way of feeding it can beat.
+fn resident(
+    model: &mut Model,
+    data: &Dataset,
+    device: &Device,
+    steps: usize,
+) -> Result<Vec<f32>, AnyError> {
+    let images = Tensor::zeros((BATCH, data.size), DType::U8, device)?;
+    let labels = Tensor::zeros(BATCH, DType::U32, device)?;
+    let losses = (0..steps).map(|_| Ok(model.step(&images, &labels)?.detach()));
+    let losses = losses.collect::<Result<Vec<_>, AnyError>>()?;
+    Ok(Tensor::stack(&losses, 0)?.to_vec1()?)
 }
 
 // ANCHOR: loaded
@@ -148,29 +163,29 @@ fn main() -> Result<(), AnyError> {
         // SAFETY: candle uses one stream on this one thread, and the loader makes its own waits.
         unsafe { context.disable_event_tracking() };
     }
-    // A loader has a stream, and any second stream has cudarc track every one of candle's launches.
     let mut feeders = match &*way {
-        "plain" => None,
-        "plain-tracked" | "loader" | "loader-untracked" => {
+        "plain" | "resident" => None,
+        "loader" | "loader-untracked" => {
             Some((Loader::new(&context)?, PinnedPool::new(&context, 1 << 20)))
         }
         _ => return Err(format!("no way is named {way:?}").into()),
     };
     device.set_seed(1)?;
     let mut model = Model::new(data.size, &device)?;
-    let mut train = |steps| match feeders.as_mut().filter(|_| way.starts_with("loader"))
-    {
+    let mut train = |steps| match &mut feeders {
         Some(feeders) => loaded(&mut model, &data, &device, feeders, steps),
+        None if way == "resident" => resident(&mut model, &data, &device, steps),
         None => plain(&mut model, &data, &device, steps),
     };
     let first = train(WARM_UP)?[0];
-    let (mut times, mut last) = (Vec::new(), first);
+    let (mut times, mut last, cpu) = (Vec::new(), first, ProcessTime::now());
     for _ in 0..EPOCHS {
         let start = Instant::now();
         last = train(STEPS)?[STEPS - 1];
         times.push(start.elapsed().as_micros() / STEPS as u128);
     }
     println!("Microseconds a step, in each epoch: {times:?}");
+    println!("Of CPU time: {}", cpu.elapsed().as_micros() / (EPOCHS * STEPS) as u128);
     println!("The loss went from {first} to {last}");
     Ok(())
 }

@@ -1,13 +1,18 @@
-//! Sends requests to the GPU from many tasks, checks each reply, and prints the rate and the latency.
-//! One request in ten is cancelled part of the way through.
+//! Sends requests to the GPU from many tasks, and checks each reply. For each run it prints the rate,
+//! the latency and the CPU's time. While it warms up, one request in ten is cancelled part of the way through.
 //!
-//! Usage: gpu-server awaited|awaited-untracked|blocking CLIENTS [SECONDS [THREADS]]
+//! Usage: gpu-server WAYS CLIENTS [SECONDS [THREADS [ROUNDS]]]
+//!
+//! WAYS and THREADS are lists with commas, and each round runs every pair of them. The ways are
+//! awaited, awaited-untracked and blocking.
 
 mod gpu;
 
+use cpu_time::ProcessTime;
 use cudarc::driver::CudaContext;
 use gpu::{Gpu, LEN};
 use inflight::transfer::AnyError;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
@@ -37,11 +42,19 @@ async fn cancel_after<T>(mut polls: usize, work: impl Future<Output = T>) -> Opt
     .await
 }
 
+#[derive(Clone, Copy)]
+struct Load {
+    clients: usize,
+    blocks: bool,
+    cancels: bool,
+    time: Duration,
+}
+
 /// Returns how long each reply took.
 async fn client(
     gpu: Arc<Gpu>,
     number: usize,
-    blocks: bool,
+    Load { blocks, cancels, .. }: Load,
     end: Instant,
 ) -> Result<Vec<Duration>, AnyError> {
     let requests =
@@ -49,7 +62,8 @@ async fn client(
     let mut latencies = Vec::new();
     for turn in (number..).take_while(|_| Instant::now() < end) {
         let (request, start) = (&requests[turn % 2], Instant::now());
-        let polls = if turn % 10 == 9 { 1 + turn / 10 % 3 } else { usize::MAX };
+        let polls =
+            if cancels && turn % 10 == 9 { 1 + turn / 10 % 3 } else { usize::MAX };
         let Some(reply) = cancel_after(polls, ask(&gpu, request, blocks)).await else {
             continue;
         };
@@ -61,30 +75,17 @@ async fn client(
     Ok(latencies)
 }
 
-async fn load(
-    gpu: &Arc<Gpu>,
-    clients: usize,
-    blocks: bool,
-    time: Duration,
-) -> Result<Vec<Duration>, AnyError> {
-    let end = Instant::now() + time;
-    let tasks = Vec::from_iter(
-        (0..clients)
-            .map(|number| tokio::spawn(client(gpu.clone(), number, blocks, end))),
-    );
+async fn serve(gpu: &Arc<Gpu>, load: Load) -> Result<Vec<Duration>, AnyError> {
+    let end = Instant::now() + load.time;
+    let spawn = |number| tokio::spawn(client(gpu.clone(), number, load, end));
     let mut latencies = Vec::new();
-    for task in tasks {
+    for task in Vec::from_iter((0..load.clients).map(spawn)) {
         latencies.extend(task.await??);
     }
     Ok(latencies)
 }
 
-fn main() -> Result<(), AnyError> {
-    let words = Vec::from_iter(std::env::args().skip(1));
-    let word = |index: usize, usual| words.get(index).map_or(usual, String::as_str);
-    let (way, clients) = (word(0, "awaited"), word(1, "1").parse()?);
-    let time = Duration::try_from_secs_f64(word(2, "2").parse()?)?;
-    let threads: std::num::NonZeroUsize = word(3, "4").parse()?;
+fn set_up(way: &str) -> Result<Arc<Gpu>, AnyError> {
     let context = CudaContext::new(0)?;
     match way {
         "awaited" => {}
@@ -92,26 +93,60 @@ fn main() -> Result<(), AnyError> {
         "awaited-untracked" | "blocking" => unsafe { context.disable_event_tracking() },
         _ => return Err(format!("no way is named {way:?}").into()),
     }
-    let gpu = Arc::new(Gpu::new(context)?);
+    Ok(Arc::new(Gpu::new(context)?))
+}
+
+fn measure(
+    gpu: &Arc<Gpu>,
+    load: Load,
+    threads: NonZeroUsize,
+) -> Result<String, AnyError> {
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime = runtime
         .worker_threads(threads.get())
         .max_blocking_threads(threads.get())
         .build()?;
+    runtime
+        .block_on(serve(gpu, Load { cancels: true, time: load.time / 4, ..load }))?;
 
-    let run = |time| runtime.block_on(load(&gpu, clients, way == "blocking", time));
-    run(time / 5)?;
-    let start = Instant::now();
-    let mut latencies = run(time)?;
-    let rate = latencies.len() as f64 / start.elapsed().as_secs_f64();
+    let (start, cpu) = (Instant::now(), ProcessTime::now());
+    let mut latencies = runtime.block_on(serve(gpu, load))?;
+    let replies = latencies.len() as f64;
+    let (rate, cpu) = (
+        replies / start.elapsed().as_secs_f64(),
+        cpu.elapsed().as_secs_f64() * 1e6 / replies,
+    );
     latencies.sort_unstable();
     let at = |percent: usize| {
         latencies.get(latencies.len() * percent / 100).ok_or("no reply came")
     };
-    println!(
-        "{rate:.0} replies a second. Median {} µs, 99th percentile {} µs.",
+    Ok(format!(
+        "{rate:.0} replies a second. Median {} µs, 99th percentile {} µs. Each took {cpu:.0} µs of CPU time.",
         at(50)?.as_micros(),
         at(99)?.as_micros()
-    );
+    ))
+}
+
+fn main() -> Result<(), AnyError> {
+    let words = Vec::from_iter(std::env::args().skip(1));
+    let word = |index: usize, usual| words.get(index).map_or(usual, String::as_str);
+    let (clients, time) =
+        (word(1, "1").parse()?, Duration::try_from_secs_f64(word(2, "2").parse()?)?);
+    let mut ways = Vec::new();
+    for way in word(0, "awaited").split(',') {
+        ways.push((way, set_up(way)?));
+    }
+    for _ in 0..word(4, "1").parse::<usize>()? {
+        for threads in word(3, "4").split(',') {
+            for &(way, ref gpu) in &ways {
+                let load =
+                    Load { clients, blocks: way == "blocking", cancels: false, time };
+                println!(
+                    "{way} on {threads} threads: {}",
+                    measure(gpu, load, threads.parse()?)?
+                );
+            }
+        }
+    }
     Ok(())
 }

@@ -124,12 +124,12 @@ driver_tests! {
         assert_eq!(outcome, Err(Error::Capturing));
     }
 
-    fn a_loader_that_would_make_the_first_stream_refuses_and_spares_the_capture() {
+    fn a_loader_that_makes_the_first_stream_spares_the_capture() {
         let context = CudaContext::new(0).unwrap();
         context.per_thread_stream().begin_capture(CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
         let outcome = Loader::new(&context).map(drop);
         drop(context.per_thread_stream().end_capture(sys::CUgraphInstantiate_flags(0)).expect("the capture survives"));
-        assert_eq!(outcome, Err(Error::Capturing));
+        assert_eq!(outcome, Ok(()));
     }
 
     fn the_threads_own_rules_for_capture_are_put_back() {

@@ -149,6 +149,38 @@ driver_tests! {
         assert!(second.unwrap().unwrap() == [2; LEN] && readers.both_saw(&rig, 1));
     }
 
+    fn a_loader_leaves_tracking_idle_and_still_orders_a_view_on_any_stream() {
+        for reader in ["legacy", "another thread's", "made and dropped", "with tracking turned off"] {
+            let rig = &Rig::new(true, 2);
+            let mut loader = Loader::with_workers(&rig.context, 1, 1).unwrap();
+            assert!(!rig.context.is_in_multi_stream_mode());
+            if reader == "with tracking turned off" {
+                // SAFETY: all is then on the one stream that the loader is given.
+                unsafe { rig.context.disable_event_tracking() };
+            }
+            let mut seen = [(); 3].map(|()| rig.device(&[0u8; LEN]));
+            let fill = |step, blank: &Blank| Ok(blank.tensor(LEN).map(|(tensor, room)| (room.fill(step as u8 + 1), (tensor, step)).1)?);
+            // Its thread outlasts the work on its per-thread stream.
+            let threads = rayon_core::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+            loader.for_each_batch(&rig.stream, 3, fill, |gpu, (tensor, step)| {
+                let view = gpu.view(&tensor)?;
+                let mut read = |stream: &Arc<CudaStream>| {
+                    (0..5).for_each(|_| rig.stall(stream));
+                    stream.memcpy_dtod(&view, &mut seen[step]).unwrap();
+                };
+                match reader {
+                    "legacy" => read(view.stream()),
+                    "another thread's" => threads.install(|| read(&rig.stream)),
+                    "made and dropped" => read(&rig.context.new_stream()?),
+                    _ => read(&rig.stream),
+                }
+                Ok(())
+            }).unwrap();
+            rig.context.synchronize().unwrap();
+            assert!((1..).zip(&seen).all(|(value, seen)| rig.read(seen) == [value; LEN]), "{reader}");
+        }
+    }
+
     fn buffers_whose_history_is_known_do_not_wait_for_unrelated_work() {
         let rig = Rig::plain();
         let (mut loader, unrelated) = (Loader::with_workers(&rig.context, 1, 2).unwrap(), rig.context.new_stream().unwrap());

@@ -103,7 +103,7 @@ fn fault_of(context: &CudaContext) -> Option<Error> {
 impl Waiter {
     /// Tries once to get its block.
     fn is_answered(&self) -> bool {
-        let lent = match self.cache.lend(self.bytes, WhenFull::Refuse) {
+        let lent = match self.cache.lend(self.bytes, WhenFull::Later) {
             Ok(block) => block.unless_oversized(self.bytes).map(Ok),
             // After a fault, buffers are leaked and fences never pass.
             Err(Error::PoolExhausted { .. }) => fault_of(&self.cache.context).map(Err),

@@ -1,5 +1,6 @@
 //! Knowing when the work that was queued in a context, up to some moment, has ended.
 
+use crate::block::Block;
 use crate::context::settle;
 use crate::order::{has_fired, mark_context};
 use crate::watcher::post;
@@ -9,7 +10,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 pub enum Fence {
-    Event(CudaEvent),
+    Event(Arc<CudaEvent>),
     /// Where the driver gives no such event, a thread waits for the context and then drops the
     /// value that this points to.
     Thread(Weak<Arc<CudaContext>>),
@@ -19,12 +20,13 @@ type Request = Arc<Arc<CudaContext>>;
 
 impl Fence {
     /// It does not wait.
-    pub fn new(context: &Arc<CudaContext>) -> Self {
+    pub fn new(context: &Arc<CudaContext>, block: &Block) -> Self {
         static WAITER: Mutex<Option<Sender<Request>>> = Mutex::new(None);
         // cudarc would hand us an error that it is keeping for the user's next call.
-        let (kept, marked) = (context.check_err(), mark_context(context));
+        let kept = context.check_err();
+        let marked = block.event().ok().filter(|event| mark_context(event) == Ok(true));
         context.record_err(kept);
-        if let Ok(Some(event)) = marked {
+        if let Some(event) = marked {
             return Self::Event(event);
         }
         let request = Arc::new(context.clone());

@@ -8,7 +8,6 @@ use crate::block::Block;
 use cudarc::driver::{CudaContext, DriverError, sys};
 use fence::Fence;
 use std::collections::VecDeque;
-use std::ptr::NonNull;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 /// On an idle GPU a fence passes within these, which cost far less than pinning a new block.
@@ -58,8 +57,12 @@ impl State {
     }
 
     /// The smallest idle block of a size that `fits`, of those that can be used at once.
-    fn take_ready(&mut self, fits: impl Fn(usize) -> bool) -> Option<Block> {
-        for _ in 0..POLLS {
+    fn take_ready(
+        &mut self,
+        polls: usize,
+        fits: impl Fn(usize) -> bool,
+    ) -> Option<Block> {
+        for _ in 0..polls {
             // Fences pass in the order in which they were made.
             for idle in self.idle.iter_mut().filter(|idle| idle.fence.is_some()) {
                 if idle.fence.take_if(|fence| fence.has_passed()).is_none() {
@@ -97,6 +100,8 @@ impl State {
 pub enum WhenFull {
     Wait,
     Refuse,
+    /// Refuse, to a caller that will soon ask again.
+    Later,
 }
 
 impl BlockCache {
@@ -124,13 +129,14 @@ impl BlockCache {
         when_full: WhenFull,
     ) -> Result<PooledBlock, Error> {
         let (limit, mut state) = (self.limit, self.lock());
+        let polls = if when_full == WhenFull::Later { 1 } else { POLLS };
         let exhausted =
             |in_use| Error::PoolExhausted { requested: bytes, in_use, limit };
         loop {
             let has_room = bytes <= limit - state.pinned_bytes();
-            let larger_will_do = when_full == WhenFull::Refuse && !has_room;
+            let larger_will_do = when_full != WhenFull::Wait && !has_room;
             let fits = |size| size == bytes || (larger_will_do && size > bytes);
-            if let Some(block) = state.take_ready(fits) {
+            if let Some(block) = state.take_ready(polls, fits) {
                 return self.check_out(state, block.bytes, false, || Ok(block));
             }
             if bytes > limit - state.lent_bytes {
@@ -163,7 +169,7 @@ impl BlockCache {
                     cache: self.clone(),
                 }),
             );
-            if when_full == WhenFull::Refuse {
+            if when_full != WhenFull::Wait {
                 drop(state);
                 // With no thread to be had, the blocks are freed on this one.
                 let builder = std::thread::Builder::new().name("inflight-free".into());
@@ -188,7 +194,7 @@ impl BlockCache {
         bytes: usize,
     ) -> Option<Result<PooledBlock, Error>> {
         let mut state = self.lock();
-        let block = state.take_ready(|size| size == bytes)?;
+        let block = state.take_ready(POLLS, |size| size == bytes)?;
         Some(self.check_out(state, bytes, false, || Ok(block)))
     }
 
@@ -242,8 +248,8 @@ pub struct PooledBlock {
 }
 
 impl PooledBlock {
-    pub fn start(&self) -> NonNull<u8> {
-        self.block.as_ref().expect("it is given out with its block").start
+    pub fn block(&self) -> &Block {
+        self.block.as_ref().expect("it is given out with its block")
     }
 
     /// A block of over twice the size that was asked for would keep others waiting, so it is freed instead.
@@ -265,8 +271,8 @@ impl Drop for PooledBlock {
     fn drop(&mut self) {
         let context = &self.cache.context;
         let idle = self.block.take().map(|block| Idle {
+            fence: context.is_event_tracking().then(|| Fence::new(context, &block)),
             block,
-            fence: context.is_event_tracking().then(|| Fence::new(context)),
         });
         let mut state = self.cache.lock();
         state.lent_bytes -= self.bytes;

@@ -2,22 +2,23 @@
 
 use super::slot::Slot;
 use super::slot_pool::PooledSlot;
+use super::uploads::Uploads;
 use crate::block::bytes_of;
 use crate::capture::require_not_capturing;
 use crate::context::require_context;
 use crate::{Error, Lent};
 use bytemuck::Pod;
-use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut, DeviceSlice};
+use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut};
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::{fmt, slice};
 
 /// A batch that is being filled.
 pub struct Blank<'a> {
-    stream: &'a Arc<CudaStream>,
+    uploads: &'a Uploads,
     slot: RefCell<&'a mut Slot>,
     pub(super) id: u64,
 }
@@ -44,9 +45,9 @@ impl<T> Tensor<T> {
 }
 
 impl<'a> Blank<'a> {
-    pub(super) fn new(stream: &'a Arc<CudaStream>, slot: &'a mut Slot) -> Self {
+    pub(super) fn new(uploads: &'a Uploads, slot: &'a mut Slot) -> Self {
         static BATCHES: AtomicU64 = AtomicU64::new(0);
-        Self { stream, slot: RefCell::new(slot), id: BATCHES.fetch_add(1, Relaxed) }
+        Self { uploads, slot: RefCell::new(slot), id: BATCHES.fetch_add(1, Relaxed) }
     }
 
     /// Adds a tensor of `len` elements. Returns its handle, and pinned memory for you to
@@ -74,7 +75,7 @@ impl<'a> Blank<'a> {
         zeroed: bool,
     ) -> Result<(Tensor<T>, &mut [T]), Error> {
         let (index, start) =
-            self.slot.borrow_mut().add(self.stream, bytes_of::<T>(len)?, zeroed)?;
+            self.slot.borrow_mut().add(self.uploads, bytes_of::<T>(len)?, zeroed)?;
         // SAFETY: the memory is initialised, aligned as `bytes_of` demands, and long enough.
         // None of our copies is using it, and the slot neither frees it nor gives it out again while
         // it is borrowed by `self`.
@@ -89,7 +90,7 @@ pub struct Loaded<V> {
     value: V,
     slot: PooledSlot,
     id: u64,
-    uploads: Arc<CudaStream>,
+    uploads: Arc<Uploads>,
 }
 
 impl<V> Loaded<V> {
@@ -97,7 +98,7 @@ impl<V> Loaded<V> {
         value: V,
         mut slot: PooledSlot,
         id: u64,
-        uploads: &Arc<CudaStream>,
+        uploads: &Arc<Uploads>,
     ) -> Self {
         slot.give_to_user();
         Self { value, slot, id, uploads: uploads.clone() }
@@ -116,8 +117,8 @@ impl<V> Loaded<V> {
     /// Lets `work` queue kernels or copies on `stream` that use the batch's tensors. They
     /// start after the upload. The host does not wait.
     ///
-    /// You may use the views on other streams too. cudarc's event tracking then puts each use after
-    /// the one before, and the buffers are not refilled until all have ended. That has
+    /// You may use the views on other streams too. Each use then comes after the upload, and the buffers
+    /// are not refilled until all have ended. That needs cudarc's event tracking, and has
     /// [limits](crate#what-cudarc-does-not-track).
     pub fn then<R>(
         &mut self,
@@ -125,14 +126,17 @@ impl<V> Loaded<V> {
         work: impl FnOnce(&mut Views, &V) -> R,
     ) -> Result<R, Error> {
         let Self { slot: PooledSlot { slot, .. }, id, uploads, .. } = self;
-        require_context(uploads.context(), stream.context())?;
+        require_context(uploads.stream.context(), stream.context())?;
         require_not_capturing(stream)?;
         slot.begin_use(stream)?;
-        let outcome = catch_unwind(AssertUnwindSafe(|| {
-            work(&mut Views { slot, batch: *id }, &self.value)
-        }));
+        let mut views =
+            Views { slot, batch: *id, uploads, has_lent_views: AtomicBool::new(false) };
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(&mut views, &self.value)));
         // Even work that panicked may have queued something first.
-        let marked = slot.end_use(stream);
+        let marked = match views.has_lent_views.into_inner() {
+            true => slot.end_use_with(stream, &uploads.home),
+            false => slot.end_use(stream),
+        };
         let result = outcome.unwrap_or_else(|panic| resume_unwind(panic));
         marked.map(|()| result)
     }
@@ -142,9 +146,24 @@ impl<V> Loaded<V> {
 pub struct Views<'a> {
     slot: &'a mut Slot,
     batch: u64,
+    uploads: &'a Uploads,
+    /// Whether the legacy stream has been put after the upload, for want of tracking.
+    has_lent_views: AtomicBool,
 }
 
 impl Views<'_> {
+    /// A view may be used on any stream.
+    fn before_a_view(&self) -> Result<(), Error> {
+        if let Some(legacy) = self.uploads.in_place_of_tracking()
+            && !self.has_lent_views.load(Relaxed)
+        {
+            require_not_capturing(legacy)?;
+            self.slot.make_follow(legacy)?;
+            self.has_lent_views.store(true, Relaxed);
+        }
+        Ok(())
+    }
+
     /// The first tensor, for one stream alone. It must have `len` elements of `T`.
     pub(crate) fn lend<'s, T>(
         &'s mut self,
@@ -156,6 +175,7 @@ impl Views<'_> {
 
     /// To slice, or to pass to a kernel or a copy. Any number may exist at once.
     pub fn view<T: Pod>(&self, tensor: &Tensor<T>) -> Result<CudaView<'_, T>, Error> {
+        self.before_a_view()?;
         let buffer = self.slot.device(self.index_of(tensor)?);
         // SAFETY: the upload wrote `len` elements of `T` at the start of the allocation.
         unsafe { buffer.view().transmute(tensor.len) }.ok_or(Error::ForeignTensor)
@@ -166,6 +186,7 @@ impl Views<'_> {
         &mut self,
         tensor: &Tensor<T>,
     ) -> Result<CudaViewMut<'_, T>, Error> {
+        self.before_a_view()?;
         let buffer = self.slot.device_mut(self.index_of(tensor)?);
         // SAFETY: as in `view`.
         unsafe { buffer.view_mut(tensor.len) }.ok_or(Error::ForeignTensor)
@@ -182,16 +203,22 @@ impl Views<'_> {
         tensor: Tensor<T>,
     ) -> Result<CudaSlice<T>, Error> {
         let index = self.index_of(&tensor)?;
-        require_context(
-            self.slot.device(index).view().stream().context(),
-            stream.context(),
-        )?;
+        require_context(self.uploads.home.context(), stream.context())?;
         require_not_capturing(stream)?;
         let _relaxed = crate::capture::Relaxed::enter()?;
         self.slot.make_follow(stream)?;
+        if *self.has_lent_views.get_mut() {
+            stream.join(&self.uploads.home)?;
+        }
         // SAFETY: the upload wrote `len` elements of `T`, and `stream` now waits for it. The new buffer
         // is not initialised, but its only handle is gone.
-        unsafe { self.slot.device_mut(index).replace_and_give(stream, tensor.len) }
+        unsafe {
+            self.slot.device_mut(index).replace_and_give(
+                self.uploads,
+                stream,
+                tensor.len,
+            )
+        }
     }
 
     fn index_of<T>(&self, tensor: &Tensor<T>) -> Result<usize, Error> {

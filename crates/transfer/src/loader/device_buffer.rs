@@ -4,7 +4,9 @@
 //! hides the one before it. Here both are the same event. Every use then comes after the last,
 //! and whoever waits for the event has waited for them all.
 
+use super::uploads::Uploads;
 use crate::Error;
+use crate::capture::require_not_capturing;
 use cudarc::driver::sys::CUdeviceptr;
 use cudarc::driver::{
     CudaEvent, CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut,
@@ -30,7 +32,9 @@ fn event_of(guard: SyncOnDrop) -> Option<usize> {
 
 impl DeviceBuffer {
     /// Its bytes are not initialised, so lend out only those that have been written.
-    pub fn new(stream: &Arc<CudaStream>, bytes: usize) -> Result<Self, Error> {
+    pub fn new(uploads: &Uploads, bytes: usize) -> Result<Self, Error> {
+        let stream = &uploads.home;
+        require_not_capturing(stream)?;
         // SAFETY: any bytes are valid.
         let mut slice = unsafe { stream.alloc::<u8>(bytes) }?;
         let (address, read) = slice.device_ptr(stream);
@@ -50,7 +54,29 @@ impl DeviceBuffer {
             // slice now. The duplicate is never dropped: `drop` writes over it first.
             (unsafe { event_at(read).replace(event_at(write).read()) }, read)
         });
-        Ok(Self { slice, address, displaced })
+        let buffer = Self { slice, address, displaced };
+        // Allocation is itself queued work.
+        if uploads.stream != *stream {
+            uploads.stream.join(stream)?;
+        }
+        Ok(buffer)
+    }
+
+    /// It is used here by hand, since cudarc leaves it alone while it has made no stream.
+    fn event(&self) -> Option<&CudaEvent> {
+        let (_, offset) = self.displaced.as_ref()?;
+        // SAFETY: the duplicate is at that offset until `displaced` is taken.
+        Some(unsafe { &*(&raw const self.slice).byte_add(*offset).cast() })
+    }
+
+    /// Puts `stream` after every use so far.
+    pub fn make_follow(&self, stream: &CudaStream) -> Result<(), Error> {
+        Ok(self.event().map_or(Ok(()), |event| stream.wait(event))?)
+    }
+
+    /// Puts later uses after what is now queued on `stream`.
+    pub fn note_use(&self, stream: &CudaStream) -> Result<(), Error> {
+        Ok(self.event().map_or(Ok(()), |event| event.record(stream))?)
     }
 
     pub fn view(&self) -> CudaView<'_, u8> {
@@ -72,15 +98,12 @@ impl DeviceBuffer {
     /// Its first `len` elements must be valid as `T`, once the work that `stream` waits for has ended.
     pub unsafe fn replace_and_give<T>(
         &mut self,
+        uploads: &Uploads,
         stream: &Arc<CudaStream>,
         len: usize,
     ) -> Result<CudaSlice<T>, Error> {
-        crate::capture::require_not_capturing(self.slice.stream())?;
-        let new = Self::new(self.slice.stream(), self.slice.len())?;
-        // Recording this use would make the next upload wait for it.
-        drop(crate::order::unrecorded(self.begin_write(stream).1));
-        // This also reports a failure of the waits that cudarc has just queued.
-        stream.context().bind_to_thread()?;
+        let new = Self::new(uploads, self.slice.len())?;
+        self.make_follow(stream)?;
         let mut old = mem::ManuallyDrop::new(mem::replace(self, new));
         // SAFETY: `old` is never dropped or used again, and its slice has its own event back, as in `drop`.
         // The memory then has one owner, and is as the caller promised.
@@ -93,14 +116,6 @@ impl DeviceBuffer {
         // Now cudarc orders a use on any other stream after the upload too.
         drop(owned.device_ptr_mut(stream));
         Ok(owned)
-    }
-
-    /// Puts `stream` after every use so far, and later uses after what is queued while the guard lives.
-    pub fn begin_write<'a>(
-        &'a mut self,
-        stream: &'a CudaStream,
-    ) -> (CUdeviceptr, SyncOnDrop<'a>) {
-        self.slice.device_ptr_mut(stream)
     }
 }
 

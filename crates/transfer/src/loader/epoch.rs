@@ -2,9 +2,9 @@
 
 use super::batch::Loaded;
 use super::slot_pool::{BEFORE_REFUSING, SlotPool};
+use super::uploads::Uploads;
 use super::worker::{Made, Worker};
 use crate::Error;
-use cudarc::driver::CudaStream;
 use std::collections::HashMap;
 use std::fmt;
 use std::marker::PhantomData;
@@ -26,7 +26,7 @@ const MOST_REFUSALS: u32 = 60;
 /// If you ask again and again for a minute, and get [`Error::AllBatchesHeld`] every time. A
 /// `collect` that ignores errors would otherwise never end.
 pub struct Batches<'a, V, E> {
-    stream: Arc<CudaStream>,
+    uploads: Arc<Uploads>,
     slots: Arc<SlotPool>,
     next: usize,
     refusals: u32,
@@ -41,14 +41,14 @@ pub struct Batches<'a, V, E> {
 impl<V: Send + 'static, E: Send + 'static> Batches<'_, V, E> {
     /// Runs each of `jobs` on a thread of its own.
     pub(crate) fn start(
-        stream: &Arc<CudaStream>,
+        uploads: &Arc<Uploads>,
         slots: &Arc<SlotPool>,
         jobs: impl IntoIterator<Item = impl FnOnce(&Worker<V, E>) + Send + 'static>,
     ) -> Result<Self, Error> {
         slots.begin_epoch();
         let (sender, made) = channel();
         let mut batches = Self {
-            stream: stream.clone(),
+            uploads: uploads.clone(),
             slots: slots.clone(),
             next: 0,
             refusals: 0,
@@ -61,7 +61,7 @@ impl<V: Send + 'static, E: Send + 'static> Batches<'_, V, E> {
         for job in jobs {
             slots.lock().workers += 1;
             let worker = Worker {
-                stream: stream.clone(),
+                uploads: uploads.clone(),
                 slots: slots.clone(),
                 made: sender.clone(),
             };
@@ -103,7 +103,7 @@ impl<V, E: From<Error>> Iterator for Batches<'_, V, E> {
         loop {
             if let Some(made) = self.early.remove(&self.next) {
                 self.next += 1;
-                return Some(made.into_batch(&self.stream));
+                return Some(made.into_batch(&self.uploads));
             }
             let asked = Instant::now();
             let received = self.made.recv();
@@ -122,7 +122,7 @@ impl<V, E: From<Error>> Iterator for Batches<'_, V, E> {
 
 impl<V, E> Drop for Batches<'_, V, E> {
     fn drop(&mut self) {
-        self.slots.change(|state| (state.stopped, state.dropped) = (true, true));
+        self.slots.stop(|state| state.dropped = true);
         let mut state = self.slots.wait_while(|state| state.workers > state.in_source);
         // A worker that is left in the source keeps a slot, so the loader will need new ones.
         state.in_use = state.workers > 0;

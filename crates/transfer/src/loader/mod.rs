@@ -6,15 +6,16 @@ mod epoch;
 mod scoped;
 mod slot;
 mod slot_pool;
+mod uploads;
 mod worker;
 
 pub use batch::{Blank, Loaded, Tensor, Views};
 pub use epoch::{Batches, Epoch};
 pub use scoped::{AnyError, BatchError};
-pub(super) use {slot_pool::SlotPool, worker::Worker};
+pub(super) use {slot_pool::SlotPool, uploads::Uploads, worker::Worker};
 
 use super::Error;
-use cudarc::driver::{CudaContext, CudaStream};
+use cudarc::driver::CudaContext;
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -61,7 +62,7 @@ const MAX_WORKERS: usize = 256;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Loader {
-    stream: Arc<CudaStream>,
+    uploads: Arc<Uploads>,
     workers: usize,
     slots: Arc<SlotPool>,
 }
@@ -82,8 +83,8 @@ impl Loader {
     /// `workers` is kept within 1 to 256, and `depth` is at least 1. To keep them all busy,
     /// `depth` needs one more for the batch in use, and one for the batch that is ready.
     ///
-    /// A loader uploads on a stream of its own. As any second stream does, that turns on
-    /// cudarc's event tracking, unless you have disabled it.
+    /// A loader uploads on a stream of its own. Unlike one that you make, that stream does not
+    /// have cudarc track your launches.
     pub fn with_workers(
         context: &Arc<CudaContext>,
         workers: usize,
@@ -91,7 +92,7 @@ impl Loader {
     ) -> Result<Self, Error> {
         let slots = SlotPool::new(depth.max(1));
         let workers = workers.clamp(1, MAX_WORKERS).min(slots.depth);
-        Ok(Self { stream: super::capture::new_stream(context)?, workers, slots })
+        Ok(Self { uploads: Uploads::new(context)?, workers, slots })
     }
 
     /// Starts making the batches numbered from 0 to `count - 1`, each by a call of `fill`.
@@ -165,7 +166,7 @@ impl Loader {
             // The last epoch's workers still have some of the slots, and may never give them back.
             self.slots = SlotPool::new(self.slots.depth);
         }
-        Batches::start(&self.stream, &self.slots, std::iter::repeat_n(job, workers))
+        Batches::start(&self.uploads, &self.slots, std::iter::repeat_n(job, workers))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The buffers of one batch.
 
 use super::device_buffer::DeviceBuffer;
+use super::uploads::Uploads;
 use crate::capture::{Relaxed, require_not_capturing};
 use crate::context::settle;
 use crate::order::{Direction, mark, sleep_on};
@@ -8,7 +9,6 @@ use crate::{Error, PinnedBuffer};
 use cudarc::driver::{CudaEvent, CudaStream};
 use std::mem;
 use std::ptr::NonNull;
-use std::sync::Arc;
 
 #[derive(Default)]
 pub struct Slot {
@@ -51,7 +51,7 @@ impl Slot {
     /// Room for one more tensor, and its place. No two calls since `begin` give the same room.
     pub fn add(
         &mut self,
-        stream: &Arc<CudaStream>,
+        uploads: &Uploads,
         bytes: usize,
         zeroed: bool,
     ) -> Result<(usize, NonNull<u8>), Error> {
@@ -60,7 +60,7 @@ impl Slot {
             Some(room) if zeroed => room.fill(0),
             Some(_) => {}
             None => {
-                require_not_capturing(stream)?;
+                require_not_capturing(&uploads.home)?;
                 let grows = index < self.buffers.len();
                 let room =
                     if grows { bytes.saturating_add(bytes / 2) } else { bytes.max(1) };
@@ -69,8 +69,8 @@ impl Slot {
                     // First, to keep within the bound. Later tensors' buffers move up.
                     self.buffers.remove(index);
                 }
-                let host = PinnedBuffer::zeroed(stream.context(), room)?;
-                self.buffers.insert(index, (host, DeviceBuffer::new(stream, room)?));
+                let host = PinnedBuffer::zeroed(uploads.home.context(), room)?;
+                self.buffers.insert(index, (host, DeviceBuffer::new(uploads, room)?));
             }
         }
         self.lens.push(bytes);
@@ -84,14 +84,18 @@ impl Slot {
         require_not_capturing(stream)?;
         (self.used, self.unmarked) = (None, true);
         for ((host, device), &bytes) in self.buffers.iter_mut().zip(&self.lens) {
-            let (address, _tracking) = device.begin_write(stream);
-            // This also reports a failure of the waits that cudarc has just queued.
-            stream.context().bind_to_thread()?;
+            device.make_follow(stream)?;
             // SAFETY: both have room for `bytes`. `wait` comes before either is written or
             // freed, and leaks them unless the copy has ended.
             unsafe {
-                Direction::Up.queue(stream, host.start().as_ptr(), address, bytes)
+                Direction::Up.queue(
+                    stream,
+                    host.start().as_ptr(),
+                    device.address,
+                    bytes,
+                )
             }?;
+            device.note_use(stream)?;
         }
         (self.sent, self.unmarked) = (Some(mark(stream)?), false);
         Ok(())
@@ -110,6 +114,19 @@ impl Slot {
     pub fn end_use(&mut self, stream: &CudaStream) -> Result<(), Error> {
         (self.used, self.unmarked) = (Some(mark(stream)?), false);
         Ok(())
+    }
+
+    /// As `end_use`, where work on `other` may have used the batch too.
+    pub fn end_use_with(
+        &mut self,
+        stream: &CudaStream,
+        other: &CudaStream,
+    ) -> Result<(), Error> {
+        require_not_capturing(other)?;
+        if stream != other {
+            stream.join(other)?;
+        }
+        self.end_use(stream)
     }
 
     /// Orders `stream` after the upload, and after each use that has been marked.

@@ -1,4 +1,4 @@
-//! A loader's slots, and the one lock and signal that an epoch's threads share.
+//! A loader's slots, and the one lock that an epoch's threads share.
 
 use super::slot::Slot;
 use std::collections::VecDeque;
@@ -18,6 +18,8 @@ pub struct SlotPool {
     pub depth: usize,
     state: Mutex<State>,
     changed: Condvar,
+    /// Workers wait for this alone, so that a slot which comes back wakes only one.
+    has_room: Condvar,
 }
 
 #[derive(Default)]
@@ -42,7 +44,12 @@ pub struct State {
 
 impl SlotPool {
     pub fn new(depth: usize) -> Arc<Self> {
-        Arc::new(Self { depth, state: Mutex::default(), changed: Condvar::new() })
+        Arc::new(Self {
+            depth,
+            state: Mutex::default(),
+            changed: Condvar::new(),
+            has_room: Condvar::new(),
+        })
     }
 
     pub fn lock(&self) -> MutexGuard<'_, State> {
@@ -64,6 +71,14 @@ impl SlotPool {
             .unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn stop(&self, also: impl FnOnce(&mut State)) {
+        self.change(|state| {
+            state.stopped = true;
+            also(state);
+        });
+        self.has_room.notify_all();
+    }
+
     /// Frees what an earlier epoch added to the depth.
     pub fn begin_epoch(&self) {
         let mut state = self.lock();
@@ -79,9 +94,13 @@ impl SlotPool {
 
     /// Waits for a slot. `None` once the epoch has stopped.
     pub fn take(self: &Arc<Self>) -> Option<PooledSlot> {
-        let mut state = self.wait_while(|state| {
+        let is_full = |state: &mut State| {
             !state.stopped && state.made == state.capacity && state.free.is_empty()
-        });
+        };
+        let mut state = self
+            .has_room
+            .wait_while(self.lock(), is_full)
+            .unwrap_or_else(PoisonError::into_inner);
         if state.stopped {
             return None;
         }
@@ -105,7 +124,7 @@ impl SlotPool {
         let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
         if is_stuck(&mut state) && state.capacity < most {
             state.capacity = most.min(2 * state.capacity);
-            self.changed.notify_all();
+            self.has_room.notify_all();
         }
         !is_stuck(&mut state)
     }
@@ -133,5 +152,6 @@ impl Drop for PooledSlot {
             state.free.push_back(mem::take(&mut self.slot));
             state.held -= usize::from(self.is_held);
         });
+        self.pool.has_room.notify_one();
     }
 }

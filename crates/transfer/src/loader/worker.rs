@@ -2,8 +2,8 @@
 
 use super::batch::{Blank, Loaded};
 use super::slot_pool::{PooledSlot, SlotPool};
+use super::uploads::Uploads;
 use crate::Error;
-use cudarc::driver::CudaStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
@@ -18,16 +18,16 @@ pub struct Made<V, E> {
 
 impl<V, E: From<Error>> Made<V, E> {
     /// Converting an error runs the user's code, which on a worker could end it with a batch owed.
-    pub fn into_batch(self, stream: &Arc<CudaStream>) -> Result<Loaded<V>, E> {
+    pub fn into_batch(self, uploads: &Arc<Uploads>) -> Result<Loaded<V>, E> {
         let value = self
             .outcome
             .unwrap_or_else(|panic| Err(Error::panicked(&*panic).into()))?;
-        Ok(Loaded::new(value, self.slot, self.id, stream))
+        Ok(Loaded::new(value, self.slot, self.id, uploads))
     }
 }
 
 pub struct Worker<V, E> {
-    pub(super) stream: Arc<CudaStream>,
+    pub(super) uploads: Arc<Uploads>,
     pub(super) slots: Arc<SlotPool>,
     pub(super) made: Sender<(usize, Made<V, E>)>,
 }
@@ -45,10 +45,10 @@ impl<V, E: From<Error>> Worker<V, E> {
             let mut id = 0;
             let outcome = catch_unwind(AssertUnwindSafe(|| {
                 slot.slot.begin()?;
-                let blank = Blank::new(&self.stream, &mut slot.slot);
+                let blank = Blank::new(&self.uploads, &mut slot.slot);
                 id = blank.id;
                 let value = fill(item, &blank)?;
-                slot.slot.upload(&self.stream)?;
+                slot.slot.upload(&self.uploads.stream)?;
                 Ok(value)
             }));
             // It fails only if the epoch has been dropped.
@@ -77,9 +77,6 @@ impl<V, E: From<Error>> Worker<V, E> {
 impl<V, E> Drop for Worker<V, E> {
     /// A worker ends only when there is no batch left to begin.
     fn drop(&mut self) {
-        self.slots.change(|state| {
-            state.workers -= 1;
-            state.stopped = true;
-        });
+        self.slots.stop(|state| state.workers -= 1);
     }
 }

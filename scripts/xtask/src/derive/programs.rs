@@ -1,7 +1,7 @@
 //! Reads what the whole programs printed.
 
-use super::results::{count, outputs, reports, score, time};
-use inflight_report::recording::{Recording, Role};
+use super::results::{outputs, reports, score};
+use inflight_report::recording::Recording;
 use inflight_report::render::grouped;
 
 pub fn derive(raw: &Recording, shown: &mut Recording) -> Result<(), String> {
@@ -20,33 +20,5 @@ pub fn derive(raw: &Recording, shown: &mut Recording) -> Result<(), String> {
         score("same_losses", &Vec::from_iter(agreed), 100),
         score("no_races", &Vec::from_iter(passed), 100),
     ]);
-
-    // Each way is shown with the number of threads that gave it the most replies.
-    let runs = raw.outputs.iter().filter(|(name, _)| name.starts_with("server_"));
-    for (way, runs) in
-        grouped(runs, |(name, _)| name.rsplit_once('/').unwrap_or_default().0)
-    {
-        let numbers = |said: &str| {
-            Vec::from_iter(
-                said.split(' ').filter_map(|word| word.parse::<usize>().ok()),
-            )
-        };
-        let Some(&[rate, _, slow_us]) =
-            runs.iter().map(|(_, said)| numbers(said)).max().as_deref()
-        else {
-            return Err(format!("{way} did not print its rate and two latencies"));
-        };
-        shown.values.push(count(
-            format!("{way}/rate"),
-            &format!("Replies a second, {way}"),
-            rate,
-        ));
-        shown.values.push(time(
-            format!("{way}/p99"),
-            format!("99th percentile, {way}"),
-            Role::Host,
-            1e3 * slow_us as f64,
-        ));
-    }
     Ok(())
 }
