@@ -104,6 +104,7 @@
      * @param {{name: string, html: string}} diagnosis */
     show(diagnosis) {
       this.end(`The diagnosis of ${diagnosis.name}:`);
+      if (!this.querySelector("script")) this.append(html("script", { src: this.dataset.explorer ?? "" }));
       // The renderer has escaped every name from the trace.
       this.result.innerHTML = diagnosis.html;
       stored((storage) => storage.setItem(KEY, JSON.stringify(diagnosis)));

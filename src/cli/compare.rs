@@ -58,7 +58,20 @@ fn diagnosis(given: &Path) -> Result<Diagnosis, String> {
         )
     };
     let (last, count) = (all.iter().map(when).max(), all.len());
-    let own = all.into_iter().filter(|one| Some(when(one)) == last);
+    let own = Vec::from_iter(all.into_iter().filter(|one| Some(when(one)) == last));
+    // A profiler's files do not say which run they are of, but ranks run at the same time.
+    let is_apart = |[a, b]: [&Diagnosis; 2]| {
+        !a.is_recorded
+            && a.source.rank == b.source.rank
+            && a.source.time.zip(b.source.time).is_some_and(|(a, b)| a.end <= b.start)
+    };
+    if own.iter().any(|a| own.iter().any(|b| is_apart([&a.diagnosis, &b.diagnosis]))) {
+        return Err(printable(&format!(
+            "{} holds a profiler's traces of several runs. Name the one to compare",
+            given.display()
+        )));
+    }
+    let own = own.into_iter();
     let slowest = own
         .max_by(|a, b| a.diagnosis.own_step_us().total_cmp(&b.diagnosis.own_step_us()))
         .ok_or("there is no trace")?;

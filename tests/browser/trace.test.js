@@ -60,6 +60,7 @@ test("the page says what the command does, loads it only when asked, and keeps n
 test("the sample is a real trace, and is given the fault that was planted in it", async () => {
   const { place, errors } = await opened();
   await place.getByRole("button", { name: /sample/i }).click();
+  await place.locator("trace-explorer canvas").waitFor();
   assert.equal(await place.locator("[data-cause]").getAttribute("data-cause"), "pageable_upload");
   assert.deepEqual(errors, []);
 });

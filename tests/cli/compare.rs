@@ -36,7 +36,7 @@ fn it_says_what_has_gone_and_whether_the_promise_was_kept() {
     );
     let words = bench.run("compare slow fixed.json").succeeded().stdout;
     assert!(
-        words.contains("Gone: Uploads come from pageable memory")
+        words.contains("No longer costs: Uploads come from pageable memory")
             && words.contains("train.py"),
         "{words}"
     );
@@ -51,6 +51,14 @@ fn only_a_step_that_has_grown_past_the_limit_fails() {
     bench.run("compare --fail-above 90 fixed.json slow").succeeded();
     let same = bench.run("compare --fail-above 0 slow slow").succeeded().stdout;
     assert!(same.contains("That is within"), "{same}");
+}
+
+#[test]
+fn another_program_is_pointed_out() {
+    let bench = bench();
+    bench.save("other.json", Loop::with(&[]).json().replace("multiply", "divide"));
+    let words = bench.run("compare --json slow other.json").succeeded().stdout;
+    assert!(words.contains("different programs"), "{words}");
 }
 
 #[test]

@@ -380,7 +380,16 @@ fn advice_to_remove_or_move_a_wait_names_what_it_guards_and_what_takes_its_place
 
 #[test]
 fn successive_windows_of_one_process_are_diagnosed_together() {
-    let (bench, window) = (Bench::new(""), Loop::with(&["slow_loader"]).json());
+    // Each begins with a kernel that was launched before it.
+    let early = r#""device": 0, "stream": 7, "correlation": 999999"#;
+    let window = with_event(
+        &Loop::with(&["slow_loader"]).json(),
+        "kernel",
+        "k",
+        (1.0, 5.0),
+        early,
+    );
+    let bench = Bench::new("");
     for number in 0..3 {
         let later =
             window.replace("\"ts\": 170000000", &format!("\"ts\": 17000000{number}"));

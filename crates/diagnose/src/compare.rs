@@ -77,10 +77,22 @@ fn error_of_mean(lengths: &[f64]) -> Option<f64> {
     )
 }
 
+/// One long step widens an interval, but leaves no doubt if every step of one run beats every step of the other.
+/// The difference of the means is then in doubt by no more than this.
+fn overlap(slower: &[f64], faster: &[f64]) -> f64 {
+    let gap = slower.iter().copied().fold(f64::INFINITY, f64::min)
+        - faster.iter().copied().fold(0.0, f64::max);
+    match gap > 0.0 && slower.len().min(faster.len()) >= 4 {
+        true => mean(slower) - mean(faster) - gap,
+        false => f64::INFINITY,
+    }
+}
+
 /// Runs of one job have their evaluations and checkpoints at the same steps, which is no noise.
 /// So if they are as long, their steps are paired. That is from the end, since start-up varies.
 fn noise(before: &[f64], after: &[f64]) -> Option<f64> {
     let apart = error_of_mean(before)?.hypot(error_of_mean(after)?);
+    let apart = apart.min(overlap(before, after).min(overlap(after, before)));
     if 10 * before.len().abs_diff(after.len()) > before.len() {
         return Some(apart);
     }
@@ -155,9 +167,18 @@ impl Comparison {
                 .abs()
                 .total_cmp(&(a.saves_us[0] - a.saves_us[1]).abs())
         });
-        // Savings do not add up, so the promise is that of the largest finding which has gone.
-        let fixed =
-            findings.iter().filter(|one| one.saves_us[1] < one.saves_us[0] / 2.0);
+        // Savings do not add up, so the promise is that of the first finding which has gone.
+        // A later one that has gone from a slower run is only hidden.
+        let is_gone = |one: &&Finding| {
+            after.findings.iter().all(|other| {
+                identity(other) != identity(one) || other.saves_us < one.saves_us / 2.0
+            })
+        };
+        let promised = before
+            .findings
+            .iter()
+            .take(if gained_us > 0.0 { usize::MAX } else { 1 })
+            .find(is_gone);
         let phases =
             paired(both.map(|one| &one.phases[..]), |one| one.name).into_iter();
         let phases = phases.map(|(first, pair)| Changed {
@@ -180,6 +201,13 @@ impl Comparison {
         });
         kernels.truncate(MOST_KERNELS);
         let warnings = [
+            (
+                !before.kernels.is_empty()
+                    && before.kernels.iter().all(|one| {
+                        after.kernels.iter().all(|other| other.name != one.name)
+                    }),
+                "They share none of their costliest kernels, so they may be different programs.",
+            ),
             (before.gpu != after.gpu, "They ran on different models of GPU."),
             (
                 before.is_recorded != after.is_recorded,
@@ -201,7 +229,7 @@ impl Comparison {
             steps,
             change_percent: -100.0 * gained_us / before.step_us.max(f64::MIN_POSITIVE),
             noise_us,
-            promised_us: fixed.map(|one| one.saves_us[0]).reduce(f64::max),
+            promised_us: promised.map(|one| one.saves_us),
             gained_us,
             phases: phases.collect(),
             kernels,
@@ -267,10 +295,10 @@ impl Comparison {
         for finding in &self.findings {
             let [before, after] = finding.saves_us.map(time);
             let (state, cost) = match finding.saves_us {
-                [_, 0.0] => ("Gone", format!("It cost {before} a step")),
+                [_, 0.0] => ("No longer costs", format!("It cost {before} a step")),
                 [0.0, _] => ("New", format!("It costs {after} a step")),
                 _ => {
-                    ("Still there", format!("It cost {before} a step, and now {after}"))
+                    ("Still costs", format!("It cost {before} a step, and now {after}"))
                 }
             };
             let phase = if self.phases.len() > 1 {
@@ -321,4 +349,10 @@ fn a_pause_that_both_runs_have_is_no_noise() {
         |step| Vec::from_iter((0..100).map(|at| if at == 30 { 900.0 } else { step }));
     assert!(noise(&job(10.0), &job(9.0)).unwrap() < 0.1);
     assert!(noise(&job(10.0), &job(9.0)[..50]).unwrap() > 10.0);
+}
+
+#[test]
+fn one_long_step_does_not_hide_that_every_step_is_longer() {
+    let (before, after) = ([95.0; 5], [145.0, 146.0, 400.0, 145.0, 147.0]);
+    assert!(noise(&before, &after).unwrap() < mean(&after) - mean(&before));
 }

@@ -9,9 +9,10 @@ use inflight_report::render::side::Side;
 use inflight_report::render::{report, svg};
 use maud::{Markup, html};
 
+/// The script of `<trace-explorer>`.
+pub const EXPLORER: &str = include_str!("explorer.js");
 /// With its SHA-256, by which the page allows it and no other. A test gives the new one.
-const SCRIPT: [&str; 2] =
-    [include_str!("explorer.js"), "Ow+v0tJ37p9tZjg7HFnH7zAs8RNEpORvtF0a8Y4D9aI="];
+const SCRIPT: [&str; 2] = [EXPLORER, "Ow+v0tJ37p9tZjg7HFnH7zAs8RNEpORvtF0a8Y4D9aI="];
 
 pub fn whole(diagnosis: &Diagnosis, file: &str, book: Option<&str>) -> String {
     report::document_with(

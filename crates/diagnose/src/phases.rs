@@ -120,7 +120,7 @@ impl Phases {
                 Name::EpochStart,
                 Interval::union(
                     [
-                        spans(&|known| known.kind == "loader_restarts"),
+                        spans(&|known| known.kind.starts_with("loader_")),
                         sites::first_batches(program),
                     ]
                     .concat(),

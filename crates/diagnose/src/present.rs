@@ -123,7 +123,11 @@ impl Diagnosis {
     }
 
     pub(crate) fn heading(&self) -> String {
-        let gpu = self.gpu.as_ref().map_or(String::new(), |name| format!(", {name}"));
+        let gpu = self
+            .gpu
+            .as_ref()
+            .filter(|name| !name.is_empty())
+            .map_or(String::new(), |name| format!(", {name}"));
         let steps = if self.steps == 1 {
             "1 step".into()
         } else {

@@ -76,6 +76,10 @@ impl<'a> Program<'a> {
             // of the kind and later work has run by now.
             let is_stray = before.is_none() && has_seen_a_call;
             let orphans = if is_stray { work.time.start } else { earliest };
+            // In a later window, it is no part of the window before.
+            let ended = &trace.gaps
+                [..trace.gaps.partition_point(|gap| gap.end <= work.time.start)];
+            let orphans = ended.last().map_or(orphans, |gap| orphans.max(gap.end));
             let queued = call.map_or(orphans, |call| call.time.start.max(earliest));
             has_seen_a_call |= call.is_some() && work.kind == Kind::Kernel;
             jobs.push(Job { work, call, after: [before, None], queued });

@@ -176,6 +176,8 @@ driver_tests! {
                 }
                 Ok(())
             }).unwrap();
+            // This frees the last batch's buffer.
+            drop(loader);
             rig.context.synchronize().unwrap();
             assert!((1..).zip(&seen).all(|(value, seen)| rig.read(seen) == [value; LEN]), "{reader}");
         }

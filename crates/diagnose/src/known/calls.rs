@@ -307,7 +307,7 @@ pub const ALL: &[Known] = &[
     },
     Known {
         kind: "few_workers",
-        signs: &[&[Is(UploadsArePinned)]],
+        signs: &[&[Operator(&["MultiProcessing"]), Is(UploadsArePinned)]],
         title: "The DataLoader's workers are too slow",
         fix: "Raise `num_workers`, up to the number of cores. Or make each item cheaper: keep images as `uint8`, and convert and augment them on the GPU.",
         keeps_waits: true,

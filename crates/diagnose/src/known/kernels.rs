@@ -10,7 +10,7 @@ pub const ALL: &[Known] = &[
     Known {
         kind: "full_precision",
         signs: &[&[Is(PyTorch), Kernel(&["sgemm", "_ffma", "scudnn"])]],
-        title: "multiply matrices in full `float32`, without tensor cores",
+        title: "multiply matrices in `float32` with no tensor cores",
         fix: "`torch.set_float32_matmul_precision(\"high\")` allows TF32, on Ampere and later. It keeps 10 bits of each input's 23. `torch.autocast(\"cuda\", torch.bfloat16)` is faster still.",
         ..IN_KERNELS
     },

@@ -227,9 +227,18 @@ pub fn advise(
             guards: named,
         });
     }
-    advice.paragraphs.extend(advice.lines.iter().map(sentence));
-    advice.paragraphs.extend((sites.len() > MOST_LINES).then(|| {
-        format!("Waits at {} more places are not listed. Treat each as one that guards such work.", sites.len() - MOST_LINES)
+    // Calls that are known only by their numbers make no list that one could follow.
+    let is_numbered = |(verdict, site, ..): &(Verdict, Site, _, _)| {
+        *verdict == Verdict::Replace && matches!(site, Site::Nth(..))
+    };
+    let shown = if sites.len() > MOST_LINES && sites.iter().all(is_numbered) {
+        1
+    } else {
+        MOST_LINES
+    };
+    advice.paragraphs.extend(advice.lines.iter().take(shown).map(sentence));
+    advice.paragraphs.extend((sites.len() > shown).then(|| {
+        format!("Waits at {} more places are not listed. Treat each as one that guards such work.", sites.len() - shown)
     }));
     let (words, snippets): (Vec<_>, _) = replacements.into_iter().unzip();
     advice.paragraphs.extend(words);

@@ -113,8 +113,11 @@ impl DeviceBuffer {
             }
             stream.upgrade_device_ptr(ptr::read(&old.slice).leak(), len)
         };
-        // Now cudarc orders a use on any other stream after the upload too.
-        drop(owned.device_ptr_mut(stream));
+        // Now cudarc orders a use on any other stream after the upload too, even one that is made later.
+        if let SyncOnDrop::Record(Some((written, _))) = &owned.device_ptr_mut(stream).1
+        {
+            written.record(stream)?;
+        }
         Ok(owned)
     }
 }

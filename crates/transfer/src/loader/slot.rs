@@ -126,6 +126,8 @@ impl Slot {
         if stream != other {
             stream.join(other)?;
         }
+        // A stream that was made and dropped meanwhile has left only these events.
+        self.buffers.iter().try_for_each(|(_, device)| device.make_follow(stream))?;
         self.end_use(stream)
     }
 

@@ -51,6 +51,9 @@ impl Page<'_> {
         }
         let mut attributes =
             self.bytes_on_demand("module", &wasm::build(&self.project.root)?);
+        let explorer = self
+            .download("scripts/explorer.js".into(), inflight_diagnose::page::EXPLORER);
+        attributes += &format!(" data-explorer=\"{explorer}\"");
         if self.project.recordings().contains_key(TRACES) {
             let sample = self.trace(SAMPLE)?;
             attributes += &self.bytes_on_demand("sample", &sample);

@@ -62,7 +62,7 @@ fn traces_are_diagnosed_and_judged_by_what_was_measured() {
             && page.matches("href=\"demo.html#figure-traces-accuracy\"").count() == 2
             && page.contains("A step after its fix, for toy.")
             && page.contains("a prediction is within 15%")
-            && page.contains("1. The DataLoader has no workers")
+            && page.contains("waits for the DataLoader")
             && !page.contains("culprit")
     );
     assert_eq!(
