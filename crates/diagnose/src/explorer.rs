@@ -24,7 +24,7 @@ pub struct Timeline {
     kinds: Vec<(String, Role)>,
     /// Where each step begins.
     steps: Vec<f32>,
-    /// The start and length of the GPU's longest gap.
+    /// The start and length of the longest gap between kernels.
     gap: [f32; 2],
     length: f32,
 }
@@ -61,7 +61,7 @@ impl Timeline {
         };
         let (whole, jobs) =
             (Interval { start: first.start, end: last.end }, &program.jobs);
-        let gap = longest(&whole.without(&program.running(&|_| true)));
+        let gap = longest(&whole.without(&program.running(&|work| work.computes())));
         let middle = jobs.partition_point(|job| job.work.time.start < gap.end);
         let from = middle
             .saturating_sub(MOST_JOBS / 2)

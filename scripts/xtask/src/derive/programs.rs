@@ -20,5 +20,9 @@ pub fn derive(raw: &Recording, shown: &mut Recording) -> Result<(), String> {
         score("same_losses", &Vec::from_iter(agreed), 100),
         score("no_races", &Vec::from_iter(passed), 100),
     ]);
+    // That way uploads nothing, so it has no bandwidth.
+    let resident =
+        shown.series.iter_mut().filter(|one| one.name.ends_with("/resident"));
+    resident.for_each(|one| one.bytes = None);
     Ok(())
 }
