@@ -51,7 +51,12 @@ test("the page says what the command does, loads it only when asked, and keeps n
 
   writeFileSync(join(folder, "t.json.gz"), packed);
   execFileSync("cargo", ["run", "--quiet", "--bin", "inflight", "--", "diagnose", join(folder, "t.json.gz"), "--out", folder], { cwd: root, stdio: "ignore" });
-  const words = (html) => page.evaluate((text) => new DOMParser().parseFromString(text, "text/html").body.textContent.trim(), html);
+  const words = (html) => page.evaluate((text) => {
+    const { body } = new DOMParser().parseFromString(text, "text/html");
+    // The timeline's script, and the buttons that it makes.
+    for (const part of body.querySelectorAll("script, trace-explorer")) part.remove();
+    return body.textContent.trim();
+  }, html);
   const shown = await words(await place.locator("> div").last().innerHTML());
   assert.ok((await words(readFileSync(join(folder, "t.diagnosis.html"), "utf8"))).endsWith(shown) && shown.length > 500);
   assert.deepEqual([...errors, ...(await page.evaluate(layoutProblems)), ...(await accessibilityProblems(page))], []);
@@ -111,7 +116,7 @@ test("the timeline opens on the longest gap, names a bar, and zooms, in a saved 
   assert.equal((await view()).span, first.span / 2);
   await explorer.getByRole("button", { name: "All" }).click();
   const canvas = explorer.locator("canvas");
-  await canvas.hover({ position: { x: 70 + 0.93 * ((await canvas.boundingBox()).width - 70), y: 28 * first.lanes.findIndex((name) => /kernel/i.test(name)) + 14 } });
+  await canvas.hover({ position: { x: 70 + 0.93 * ((await canvas.boundingBox()).width - 70), y: 28 * first.lanes.indexOf("stream 7") + 14 } });
   assert.match(await explorer.getByRole("status").textContent(), /^1.95 ms: multiply/);
   assert.deepEqual(errors, []);
 });

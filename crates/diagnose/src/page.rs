@@ -79,7 +79,7 @@ fn places(sites: &[Site]) -> Markup {
 fn remedy(Finding { remedy, .. }: &Finding) -> Markup {
     let (paragraphs, _) = remedy.paragraphs();
     html! {
-        @for (at, words) in paragraphs.into_iter().enumerate() { p { @if at == 0 { b { "Fix: " } } (prose(words)) } }
+        @for (at, words) in paragraphs.into_iter().enumerate() { p { @if at == 0 { strong { "Fix: " } } (prose(words)) } }
         @if let Some(code) = &remedy.code { (preformatted(code)) }
     }
 }
