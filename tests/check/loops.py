@@ -166,10 +166,11 @@ def computes():
 def shares_the_gil():
     def hold():
         while True:
-            sum(range(300_000))
+            sum(range(1_000_000))
 
     threading.Thread(target=hold, daemon=True).start()
-    repeat(os.sched_yield)
+    # Even on a busy machine, the other thread then gets to take the GIL.
+    repeat(lambda: time.sleep(0.002))
 
 
 def waits_for_a_thread():

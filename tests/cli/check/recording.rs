@@ -57,7 +57,7 @@ fn it_finds_the_steps_and_the_line_and_its_file_gives_the_same_diagnosis() {
 fn a_pause_goes_to_the_line_that_ran_and_gets_that_causes_fix() {
     for (name, kind, whose, source) in [
         ("collects", "explicit_collection".into(), "launcher", "gc.collect()"),
-        ("shares_the_gil", "gil".into(), "gil_holder", "sum(range(300_000))"),
+        ("shares_the_gil", "gil".into(), "gil_holder", "sum(range(1_000_000))"),
         (
             "waits_for_a_thread",
             "slow_thread".into(),
