@@ -74,8 +74,6 @@
 //!
 //! - A copy to another GPU.
 //! - Work queued through a second `CudaContext` for the same GPU. Make one, and share its `Arc`.
-//! - Work on two threads' per-thread streams, or on a stream that has been dropped, while no stream
-//!   that cudarc made is alive.
 //! - One of two reads that two threads queue at the same moment, on different streams.
 
 #![warn(missing_docs)]

@@ -149,7 +149,7 @@ driver_tests! {
         assert!(second.unwrap().unwrap() == [2; LEN] && readers.both_saw(&rig, 1));
     }
 
-    fn a_loader_leaves_tracking_idle_and_still_orders_a_view_on_any_stream() {
+    fn a_loader_starts_with_tracking_idle_and_still_orders_a_view_on_any_stream() {
         for reader in ["legacy", "another thread's", "made and dropped", "with tracking turned off"] {
             let rig = &Rig::new(true, 2);
             let mut loader = Loader::with_workers(&rig.context, 1, 1).unwrap();
@@ -181,6 +181,21 @@ driver_tests! {
             rig.context.synchronize().unwrap();
             assert!((1..).zip(&seen).all(|(value, seen)| rig.read(seen) == [value; LEN]), "{reader}");
         }
+    }
+
+    fn a_write_to_a_view_is_seen_after_its_stream_is_dropped() {
+        let rig = Rig::new(true, 2);
+        let mut loader = Loader::with_workers(&rig.context, 1, 1).unwrap();
+        let fill = |_, blank: &Blank| Ok(blank.tensor(LEN).map(|(tensor, room)| (room.fill(1u8), tensor).1)?);
+        loader.for_each_batch(&rig.stream, 1, fill, |gpu, tensor| {
+            let writer = rig.context.new_stream()?;
+            let mut view = gpu.view_mut(&tensor)?;
+            rig.stall(&writer);
+            writer.memset_zeros(&mut view)?;
+            drop(writer);
+            assert!(rig.stream.clone_dtoh(&view)? == [0; LEN]);
+            Ok(())
+        }).unwrap();
     }
 
     fn buffers_whose_history_is_known_do_not_wait_for_unrelated_work() {

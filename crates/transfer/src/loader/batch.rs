@@ -13,12 +13,12 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{fmt, slice};
 
 /// A batch that is being filled.
 pub struct Blank<'a> {
-    uploads: &'a Uploads,
+    uploads: &'a Arc<Uploads>,
     slot: RefCell<&'a mut Slot>,
     pub(super) id: u64,
 }
@@ -45,7 +45,7 @@ impl<T> Tensor<T> {
 }
 
 impl<'a> Blank<'a> {
-    pub(super) fn new(uploads: &'a Uploads, slot: &'a mut Slot) -> Self {
+    pub(super) fn new(uploads: &'a Arc<Uploads>, slot: &'a mut Slot) -> Self {
         static BATCHES: AtomicU64 = AtomicU64::new(0);
         Self { uploads, slot: RefCell::new(slot), id: BATCHES.fetch_add(1, Relaxed) }
     }
@@ -117,8 +117,8 @@ impl<V> Loaded<V> {
     /// Lets `work` queue kernels or copies on `stream` that use the batch's tensors. They
     /// start after the upload. The host does not wait.
     ///
-    /// You may use the views on other streams too. Each use then comes after the upload, and the buffers
-    /// are not refilled until all have ended. That needs cudarc's event tracking, and has
+    /// You may use the views on other streams too. cudarc's event tracking then puts each use after
+    /// the one before, and the buffers are not refilled until all have ended. That has
     /// [limits](crate#what-cudarc-does-not-track).
     pub fn then<R>(
         &mut self,
@@ -129,14 +129,11 @@ impl<V> Loaded<V> {
         require_context(uploads.stream.context(), stream.context())?;
         require_not_capturing(stream)?;
         slot.begin_use(stream)?;
-        let mut views =
-            Views { slot, batch: *id, uploads, has_lent_views: AtomicBool::new(false) };
-        let outcome = catch_unwind(AssertUnwindSafe(|| work(&mut views, &self.value)));
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            work(&mut Views { slot, batch: *id, uploads }, &self.value)
+        }));
         // Even work that panicked may have queued something first.
-        let marked = match views.has_lent_views.into_inner() {
-            true => slot.end_use_with(stream, &uploads.home),
-            false => slot.end_use(stream),
-        };
+        let marked = slot.end_use(stream);
         let result = outcome.unwrap_or_else(|panic| resume_unwind(panic));
         marked.map(|()| result)
     }
@@ -147,23 +144,9 @@ pub struct Views<'a> {
     slot: &'a mut Slot,
     batch: u64,
     uploads: &'a Uploads,
-    /// Whether the legacy stream has been put after the upload, for want of tracking.
-    has_lent_views: AtomicBool,
 }
 
 impl Views<'_> {
-    /// A view may be used on any stream.
-    fn before_a_view(&self) -> Result<(), Error> {
-        if let Some(legacy) = self.uploads.in_place_of_tracking()
-            && !self.has_lent_views.load(Relaxed)
-        {
-            require_not_capturing(legacy)?;
-            self.slot.make_follow(legacy)?;
-            self.has_lent_views.store(true, Relaxed);
-        }
-        Ok(())
-    }
-
     /// The first tensor, for one stream alone. It must have `len` elements of `T`.
     pub(crate) fn lend<'s, T>(
         &'s mut self,
@@ -175,7 +158,7 @@ impl Views<'_> {
 
     /// To slice, or to pass to a kernel or a copy. Any number may exist at once.
     pub fn view<T: Pod>(&self, tensor: &Tensor<T>) -> Result<CudaView<'_, T>, Error> {
-        self.before_a_view()?;
+        self.uploads.start_tracking()?;
         let buffer = self.slot.device(self.index_of(tensor)?);
         // SAFETY: the upload wrote `len` elements of `T` at the start of the allocation.
         unsafe { buffer.view().transmute(tensor.len) }.ok_or(Error::ForeignTensor)
@@ -186,7 +169,7 @@ impl Views<'_> {
         &mut self,
         tensor: &Tensor<T>,
     ) -> Result<CudaViewMut<'_, T>, Error> {
-        self.before_a_view()?;
+        self.uploads.start_tracking()?;
         let buffer = self.slot.device_mut(self.index_of(tensor)?);
         // SAFETY: as in `view`.
         unsafe { buffer.view_mut(tensor.len) }.ok_or(Error::ForeignTensor)
@@ -207,18 +190,9 @@ impl Views<'_> {
         require_not_capturing(stream)?;
         let _relaxed = crate::capture::Relaxed::enter()?;
         self.slot.make_follow(stream)?;
-        if *self.has_lent_views.get_mut() {
-            stream.join(&self.uploads.home)?;
-        }
         // SAFETY: the upload wrote `len` elements of `T`, and `stream` now waits for it. The new buffer
         // is not initialised, but its only handle is gone.
-        unsafe {
-            self.slot.device_mut(index).replace_and_give(
-                self.uploads,
-                stream,
-                tensor.len,
-            )
-        }
+        unsafe { self.slot.device_mut(index).replace_and_give(stream, tensor.len) }
     }
 
     fn index_of<T>(&self, tensor: &Tensor<T>) -> Result<usize, Error> {

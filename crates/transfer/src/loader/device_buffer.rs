@@ -21,6 +21,8 @@ pub struct DeviceBuffer {
     pub address: CUdeviceptr,
     /// The slice's own event for reads, and its offset within the slice. `None` with tracking off.
     displaced: Option<(CudaEvent, usize)>,
+    /// Dropped after the slice, whose own drop waits for its users only while tracking runs.
+    uploads: Arc<Uploads>,
 }
 
 /// The address of the event that the guard would record.
@@ -32,7 +34,7 @@ fn event_of(guard: SyncOnDrop) -> Option<usize> {
 
 impl DeviceBuffer {
     /// Its bytes are not initialised, so lend out only those that have been written.
-    pub fn new(uploads: &Uploads, bytes: usize) -> Result<Self, Error> {
+    pub fn new(uploads: &Arc<Uploads>, bytes: usize) -> Result<Self, Error> {
         let stream = &uploads.home;
         require_not_capturing(stream)?;
         // SAFETY: any bytes are valid.
@@ -54,7 +56,7 @@ impl DeviceBuffer {
             // slice now. The duplicate is never dropped: `drop` writes over it first.
             (unsafe { event_at(read).replace(event_at(write).read()) }, read)
         });
-        let buffer = Self { slice, address, displaced };
+        let buffer = Self { slice, address, displaced, uploads: uploads.clone() };
         // Allocation is itself queued work.
         if uploads.stream != *stream {
             uploads.stream.join(stream)?;
@@ -98,11 +100,10 @@ impl DeviceBuffer {
     /// Its first `len` elements must be valid as `T`, once the work that `stream` waits for has ended.
     pub unsafe fn replace_and_give<T>(
         &mut self,
-        uploads: &Uploads,
         stream: &Arc<CudaStream>,
         len: usize,
     ) -> Result<CudaSlice<T>, Error> {
-        let new = Self::new(uploads, self.slice.len())?;
+        let new = Self::new(&self.uploads, self.slice.len())?;
         self.make_follow(stream)?;
         let mut old = mem::ManuallyDrop::new(mem::replace(self, new));
         // SAFETY: `old` is never dropped or used again, and its slice has its own event back, as in `drop`.
@@ -111,7 +112,8 @@ impl DeviceBuffer {
             if let Some((event, offset)) = old.displaced.take() {
                 (&raw mut old.slice).byte_add(offset).cast::<CudaEvent>().write(event);
             }
-            stream.upgrade_device_ptr(ptr::read(&old.slice).leak(), len)
+            let (slice, _uploads) = (ptr::read(&old.slice), ptr::read(&old.uploads));
+            stream.upgrade_device_ptr(slice.leak(), len)
         };
         // Now cudarc orders a use on any other stream after the upload too, even one that is made later.
         if let SyncOnDrop::Record(Some((written, _))) = &owned.device_ptr_mut(stream).1

@@ -83,8 +83,8 @@ impl Loader {
     /// `workers` is kept within 1 to 256, and `depth` is at least 1. To keep them all busy,
     /// `depth` needs one more for the batch in use, and one for the batch that is ready.
     ///
-    /// A loader uploads on a stream of its own. Unlike one that you make, that stream does not
-    /// have cudarc track your launches.
+    /// A loader uploads on a stream of its own. If you have made none, cudarc starts to track
+    /// your launches only at the first [`Views::view`] or [`Views::view_mut`].
     pub fn with_workers(
         context: &Arc<CudaContext>,
         workers: usize,

@@ -9,6 +9,7 @@ use crate::{Error, PinnedBuffer};
 use cudarc::driver::{CudaEvent, CudaStream};
 use std::mem;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 #[derive(Default)]
 pub struct Slot {
@@ -51,7 +52,7 @@ impl Slot {
     /// Room for one more tensor, and its place. No two calls since `begin` give the same room.
     pub fn add(
         &mut self,
-        uploads: &Uploads,
+        uploads: &Arc<Uploads>,
         bytes: usize,
         zeroed: bool,
     ) -> Result<(usize, NonNull<u8>), Error> {
@@ -114,21 +115,6 @@ impl Slot {
     pub fn end_use(&mut self, stream: &CudaStream) -> Result<(), Error> {
         (self.used, self.unmarked) = (Some(mark(stream)?), false);
         Ok(())
-    }
-
-    /// As `end_use`, where work on `other` may have used the batch too.
-    pub fn end_use_with(
-        &mut self,
-        stream: &CudaStream,
-        other: &CudaStream,
-    ) -> Result<(), Error> {
-        require_not_capturing(other)?;
-        if stream != other {
-            stream.join(other)?;
-        }
-        // A stream that was made and dropped meanwhile has left only these events.
-        self.buffers.iter().try_for_each(|(_, device)| device.make_follow(stream))?;
-        self.end_use(stream)
     }
 
     /// Orders `stream` after the upload, and after each use that has been marked.

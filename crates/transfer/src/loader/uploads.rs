@@ -1,13 +1,14 @@
 //! The stream on which a loader uploads.
 //!
 //! cudarc tracks every launch in a context once it has made a stream there, which slows a program
-//! that has made none. For such a program the loader makes its stream without cudarc, and orders it by hand.
+//! that has made none. For such a program the loader makes its stream without cudarc, and orders it by hand,
+//! until the first view is lent.
 
 use crate::Error;
-use crate::capture::Relaxed;
+use crate::capture::{Relaxed, require_not_capturing};
 use crate::context::bind;
 use cudarc::driver::{CudaContext, CudaStream, result};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub struct Uploads {
     pub stream: Arc<CudaStream>,
@@ -16,6 +17,8 @@ pub struct Uploads {
     pub home: Arc<CudaStream>,
     /// Whether cudarc did not make the stream, which is then ours to destroy.
     is_uncounted: bool,
+    /// It is never used, and only keeps tracking running.
+    counted: OnceLock<Arc<CudaStream>>,
 }
 
 impl Uploads {
@@ -24,6 +27,7 @@ impl Uploads {
             stream: stream.clone(),
             home: stream.clone(),
             is_uncounted: false,
+            counted: OnceLock::new(),
         })
     }
 
@@ -40,14 +44,23 @@ impl Uploads {
             stream,
             home: context.default_stream(),
             is_uncounted: true,
+            counted: OnceLock::new(),
         }))
     }
 
-    /// The legacy stream, if the user may be relying on tracking that is not running. The only streams
-    /// that they then have are that one and the per-thread ones, which take turns with it.
-    pub fn in_place_of_tracking(&self) -> Option<&CudaStream> {
-        (self.is_uncounted && self.home.context().is_event_tracking())
-            .then_some(&self.home)
+    /// A view may be used on any stream, and only cudarc's tracking can order that. It runs for as
+    /// long as a stream that cudarc made is alive.
+    pub fn start_tracking(&self) -> Result<(), Error> {
+        let context = self.home.context();
+        if self.is_uncounted
+            && context.is_event_tracking()
+            && self.counted.get().is_none()
+        {
+            // cudarc waits for the whole context when it makes the first, which no capture survives.
+            require_not_capturing(&self.home)?;
+            let _ = self.counted.set(context.new_stream()?);
+        }
+        Ok(())
     }
 }
 
