@@ -46,34 +46,21 @@ static WRITER: Mutex<Option<Writer>> = Mutex::new(None);
 static THREAD: OnceLock<(Thread, u32)> = OnceLock::new();
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
-/// Held while the loader's list is walked. A child that was forked meanwhile could load no library.
-static WALKING: Mutex<()> = Mutex::new(());
-type Forking = (heap::Locked, Option<MutexGuard<'static, ()>>);
-
-thread_local!(static FORKING: Cell<Option<ManuallyDrop<Forking>>> = const { Cell::new(None) });
+thread_local!(static FORKING: Cell<Option<ManuallyDrop<heap::Locked>>> = const { Cell::new(None) });
 
 fn writer() -> MutexGuard<'static, Option<Writer>> {
     WRITER.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn walking() -> MutexGuard<'static, ()> {
-    WALKING.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn with_no_fork<R>(work: impl FnOnce() -> R) -> R {
-    let _walking = walking();
-    work()
-}
-
 impl Writer {
     fn write(&mut self) -> io::Result<()> {
-        with_no_fork(|| samples::collect(&mut self.modules));
+        samples::collect(&mut self.modules);
         let (events, mut bytes) = (std::mem::take(&mut queue().events), Vec::new());
         for event in events {
             if let Event::Work(work) = event
                 && self.gpus.insert(work.device)
             {
-                Event::Loaded(with_no_fork(search::loaded)).append_to(&mut bytes);
+                Event::Loaded(search::loaded()).append_to(&mut bytes);
                 if let Some(name) = driver::device_name(work.device) {
                     Event::Gpu(work.device, name).append_to(&mut bytes);
                 }
@@ -146,11 +133,7 @@ extern "C" fn exit_at_once(status: i32) -> ! {
 
 /// A child frees its thread's lists when it exits, so the heap must not be left locked.
 extern "C" fn before_fork() {
-    // A signal's handler may fork from the middle of the agent's own work, whose locks a walk needs.
-    let is_outside = !Inside::enter().was_inside && !heap::holds_lock();
-    let walking = is_outside.then(walking);
-    FORKING
-        .set((!heap::holds_lock()).then(|| ManuallyDrop::new((heap::lock(), walking))));
+    FORKING.set((!heap::holds_lock()).then(|| ManuallyDrop::new(heap::lock())));
 }
 
 extern "C" fn after_fork() {

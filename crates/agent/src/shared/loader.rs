@@ -1,6 +1,7 @@
 //! The dynamic loader: libraries, their functions, and those that the agent stands in front of.
 
 use super::os;
+use super::walks::walking;
 use crate::sys::libc;
 use inflight_wire::events::Module;
 use std::ffi::{CStr, c_int, c_void};
@@ -142,7 +143,9 @@ pub fn any_module(mut visit: Visit) -> bool {
             .into()
     }
     // SAFETY: it passes the pointer to `each`, and keeps neither.
-    unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) != 0 }
+    walking(|| unsafe {
+        libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) != 0
+    })
 }
 
 pub fn is_loaded(name: &CStr) -> bool {

@@ -13,3 +13,4 @@ pub mod search;
 pub mod settings;
 pub mod stack;
 pub mod torch;
+pub mod walks;

@@ -1,6 +1,7 @@
 //! The agent's own system calls, and C's text.
 
 use super::loader::Next;
+use super::walks;
 use crate::sys::libc;
 use std::ffi::{CStr, c_char};
 use std::ptr::null_mut;
@@ -114,7 +115,15 @@ pub fn keeping_errno<R>(work: impl FnOnce() -> R) -> R {
 /// The first two run before a fork and after it, and the last in the child.
 pub fn at_fork([before, after, in_child]: [extern "C" fn(); 3]) {
     // SAFETY: the functions are the agent's, which is never unloaded.
-    unsafe { libc::pthread_atfork(Some(before), Some(after), Some(in_child)) };
+    unsafe {
+        libc::pthread_atfork(Some(before), Some(after), Some(in_child));
+        // The last to be given runs first, before any lock that a walk needs is taken.
+        libc::pthread_atfork(
+            Some(walks::before_fork),
+            Some(walks::after_fork),
+            Some(walks::in_child),
+        );
+    }
 }
 
 /// # Safety

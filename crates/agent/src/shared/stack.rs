@@ -1,7 +1,7 @@
 //! Call stacks. One is taken at every launch, so each is hashed, and spelled out only once.
 //! Taking one can wait for the dynamic loader, so it is never done under the agent's lock.
 
-use super::{loader, os, python};
+use super::{loader, os, python, walks};
 use inflight_wire::Frame;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -96,7 +96,7 @@ fn unwind() -> Vec<usize> {
     }
     let mut all = Vec::new();
     // SAFETY: it passes `all` to `visit`, and keeps neither.
-    unsafe { _Unwind_Backtrace(visit, &mut all) };
+    walks::walking(|| unsafe { _Unwind_Backtrace(visit, &mut all) });
     all
 }
 
