@@ -12,8 +12,11 @@ use std::collections::BTreeSet;
 
 const READS: [&str; 5] = ["_value", "__float__", "__array__", "device_get", "item"];
 const WAITS: [&str; 2] = ["block_until_ready", "try_to_block"];
-/// A stack that changes as it is read mixes two lines. So a line must have one in so many parts of all the waiting.
+/// A stack that changes as it is read mixes two lines. So a verdict needs one in so many parts of all the waiting,
+/// and a row needs so many sleeps.
 const TORN: u64 = 50;
+const FEWEST: usize = 3;
+const RARE: &str = "It waits too briefly for its samples to show what for.";
 const LATER: &str = "Keep the arrays in a list, and read them once in many steps. Or call `copy_to_host_async()`, and read each a step later.";
 const UPLOADS: &str = "JAX reads a NumPy array after the call that is given it has returned, and the CPU's later writes to it are not seen. Keep this wait if the program refills such an array.";
 
@@ -38,6 +41,13 @@ fn kind(stack: &[Place], places: &mut Places) -> Option<bool> {
     }
 }
 
+/// Its line, whether it reads a value, its stack and its time.
+type Sleep = (Line, bool, Vec<Place>, [u64; 2]);
+
+fn length<'a>(all: impl IntoIterator<Item = &'a Sleep>) -> u64 {
+    all.into_iter().map(|(.., [start, end])| end - start).sum()
+}
+
 /// With the step once the needless ones are gone.
 pub fn waits(
     recorded: &Process,
@@ -53,47 +63,35 @@ pub fn waits(
             let stack = places.of(frames);
             Some((Line::of(&stack)?, kind(&stack, places)?, stack, time))
         });
-    let length = |all: &[(_, _, _, [u64; 2])]| -> u64 {
-        all.iter().map(|(.., [start, end])| end - start).sum()
-    };
     let found = Vec::from_iter(found);
     let least = length(&found) / TORN;
-    let alike =
-        grouped(found, |(line, reads_value, ..)| (line.own.clone(), *reads_value));
-    let found = alike
-        .into_iter()
-        .flat_map(|(_, all)| Some(all).filter(|all| length(all) > least))
-        .flatten();
-    let (step_us, has_uploads, mut gone) = (
-        prices.step_us(&BTreeSet::new(), &BTreeSet::new()),
-        prices.has_uploads(),
-        Vec::new(),
-    );
-    let waits = Vec::from_iter(
-        grouped(Vec::from_iter(found), |(line, ..)| line.own.clone()).into_iter().map(
-            |(_, all)| {
-                let (reads_value, times) = (
-                    all.iter().any(|one| one.1),
-                    Vec::from_iter(all.iter().map(|one| one.3)),
-                );
-                let (verdict, edit) = match (reads_value, has_uploads) {
-                    (true, _) => (Verdict::Value, Some(LATER)),
-                    (false, false) => (Verdict::Needless, Some(crate::edits::DELETE)),
-                    (false, true) => (Verdict::Undecided, None),
-                };
-                gone.extend(times.iter().filter(|_| verdict == Verdict::Needless));
-                Wait {
-                    verdict,
-                    saves_us: (step_us - prices.step_without(&times)).max(0.0),
-                    edit: edit.map(String::from),
-                    why: has_uploads.then(|| UPLOADS.into()),
-                    reads_value,
-                    goes_together: verdict == Verdict::Needless,
-                    is_allowed: allowed.find_among(&all[0].2, None).is_some(),
-                    ..Wait::undecided(&all[0].0, places)
-                }
-            },
-        ),
-    );
+    let (step_us, has_uploads) =
+        (prices.step_us(&BTreeSet::new(), &BTreeSet::new()), prices.has_uploads());
+    let (mut waits, mut gone) = (Vec::new(), Vec::new());
+    for (_, all) in grouped(found, |(line, ..)| line.own.clone()) {
+        let is_seen =
+            |reads_value| length(all.iter().filter(|one| one.1 == reads_value)) > least;
+        let (verdict, edit, why) = match (is_seen(true), is_seen(false), has_uploads) {
+            (true, _, _) => {
+                (Verdict::Value, Some(LATER), has_uploads.then_some(UPLOADS))
+            }
+            (_, true, false) => (Verdict::Needless, Some(crate::edits::DELETE), None),
+            (_, true, true) => (Verdict::Undecided, None, Some(UPLOADS)),
+            _ if all.len() >= FEWEST => (Verdict::Undecided, None, Some(RARE)),
+            _ => continue,
+        };
+        let times = Vec::from_iter(all.iter().map(|one| one.3));
+        gone.extend(times.iter().filter(|_| verdict == Verdict::Needless));
+        waits.push(Wait {
+            verdict,
+            saves_us: (step_us - prices.step_without(&times)).max(0.0),
+            edit: edit.map(String::from),
+            why: why.map(String::from),
+            reads_value: verdict == Verdict::Value,
+            goes_together: verdict == Verdict::Needless,
+            is_allowed: allowed.find_among(&all[0].2, None).is_some(),
+            ..Wait::undecided(&all[0].0, places)
+        });
+    }
     Ok((waits, prices.step_without(&gone)))
 }
