@@ -86,8 +86,12 @@ def pack(tensors: list[Tensor], use: Callable[[list[Tensor]], Any]) -> None:
 
 
 def save(model: Any, path: str) -> None:
-    weights = model.state_dict().items()
-    state = {name: one.to("cpu", non_blocking=True) for name, one in weights}
+    def to_cpu(one: Any) -> Any:
+        if isinstance(one, dict):
+            return {name: to_cpu(part) for name, part in one.items()}
+        return one.to("cpu", non_blocking=True, copy=True) if torch.is_tensor(one) else one
+
+    state = to_cpu(model.state_dict())  # or the optimizer's
     copied = torch.cuda.current_stream().record_event()
 
     def write() -> None:

@@ -29,7 +29,6 @@ pub struct Scene {
     pub whose: Whose,
     /// Its name, or the garbage collector's.
     pub operator: Option<u32>,
-    pub is_asleep: bool,
 }
 
 pub struct Scenes<'a> {
@@ -97,7 +96,6 @@ impl<'a> Scenes<'a> {
                 let mut frames = self.trace.stacks.frames(stack);
                 frames.any(|frame| !frame.is_library || frame.file.ends_with(".py"))
             }),
-            is_asleep: sample.is_some_and(|one| one.is_asleep),
             ..Scene::default()
         };
         let outside = |time| {
@@ -121,10 +119,7 @@ impl<'a> Scenes<'a> {
             });
             all.extend([
                 outside(Interval { end: inside.start, ..time }),
-                held.unwrap_or((
-                    inside,
-                    Scene { operator: Some(scope.name), is_asleep: false, ..own },
-                )),
+                held.unwrap_or((inside, Scene { operator: Some(scope.name), ..own })),
             ]);
             time.start = inside.end;
         }

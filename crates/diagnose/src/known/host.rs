@@ -122,7 +122,7 @@ pub const ALL: &[Known] = &[
             &[In("torch/distributed/checkpoint/", "save")],
         ],
         title: "The GPU waits for a checkpoint",
-        fix: "Copy the state to the CPU, and write that copy from another thread, as below. In a nested state, such as an optimizer's, copy every tensor within it. Join that thread before you save again, or exit. Or save less often, which cuts the cost in proportion.",
+        fix: "Copy the state to the CPU, and write that copy from another thread, as below. Join that thread before you save again, or exit. Or save less often, which cuts the cost in proportion.",
         seen: Seen::Throughout,
         snippet: Some("save"),
         ..BLANK

@@ -81,8 +81,6 @@ pub enum Mark {
     HasGraphs,
     /// A DataLoader has a worker for nearly every core.
     CoresAreFull,
-    /// The thread sleeps.
-    Asleep,
     /// The innermost frame is a library's, and does more than pass the call on.
     InLibrary,
     /// The operator waits for events, as only a benchmark within it does.
@@ -195,7 +193,6 @@ impl<'a> Facts<'a> {
                 trace.kernels.iter().any(|name| name.contains(part))
             }
             Sign::Thread(whose) => scene.whose == whose,
-            Sign::Is(Mark::Asleep) => scene.is_asleep && self.libraries.is_empty(),
             Sign::Is(Mark::InLibrary) => {
                 stack.is_some_and(|stack| stacks.inside(stack).next().is_some())
             }
