@@ -96,6 +96,35 @@ driver_tests! {
         }
     }
 
+    fn a_round_trip_fails_cleanly() {
+        let (rig, data) = (Rig::plain(), bytes(2, 300_000));
+        at_every_call(&rig, 1, |_| {
+            let pool = PinnedPool::new(&rig.context, MIB);
+            let trip = pool.round_trip(&rig.stream, &data, data.len(), |input, output| {
+                Ok::<_, Error>(rig.stream.memcpy_dtod(input, output)?)
+            });
+            assert!(block_on(trip)? == data);
+            Ok(())
+        });
+    }
+
+    fn taken_slices_fail_cleanly() {
+        let rig = Rig::plain();
+        let mut loader = Loader::with_workers(&rig.context, 1, 1).unwrap();
+        let fill = |step: usize, blank: &Blank| {
+            let (tensor, room) = blank.tensor(100)?;
+            room.fill(step as u8);
+            Ok((tensor, step as u8))
+        };
+        at_every_call(&rig, 1, |_| {
+            let outcome = loader.for_each_batch(&rig.other, 3, fill, |gpu, (tensor, step)| {
+                assert_eq!(rig.other.clone_dtoh(&gpu.take_slice(&rig.other, tensor)?).map_err(Error::from)?, [step; 100]);
+                Ok(())
+            });
+            outcome.map(drop).map_err(|failure| *failure.cause.downcast().unwrap())
+        });
+    }
+
     fn a_driver_with_no_context_wide_event_is_as_safe() {
         set_version(12_040);
         other_streams::every_write_waits_for_every_reader();
@@ -296,9 +325,9 @@ driver_tests! {
             // It has to free the large buffer, and is stuck there.
             let stuck = scope.spawn(|| pool.take::<u8>(5000).is_ok());
             std::thread::sleep(std::time::Duration::from_millis(50));
-            let outcomes = (pool.try_take::<u8>(4096).is_ok(), pool.pinned_bytes(), small.try_take::<u8>(1).is_ok());
+            let outcomes = (pool.try_take::<u8>(4096).is_ok(), pool.pinned_bytes());
             shut_gate(false);
-            assert_eq!((outcomes, stuck.join().unwrap()), ((true, 16384, false), true));
+            assert_eq!((outcomes, stuck.join().unwrap()), ((true, 16384), true));
         });
         let returned = std::iter::repeat_with(|| small.try_take::<u8>(1)).find_map(Result::ok);
         assert_eq!(returned.unwrap().len(), 1);

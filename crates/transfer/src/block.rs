@@ -3,6 +3,7 @@
 use super::Error;
 use super::capture::Relaxed;
 use super::context::bind;
+use super::stores::zero;
 use cudarc::driver::{CudaContext, CudaEvent, DriverError, result, sys};
 use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
@@ -16,6 +17,8 @@ pub(super) struct Block {
     pub bytes: usize,
     context: Arc<CudaContext>,
     event: OnceLock<Arc<CudaEvent>>,
+    /// The address of the device memory that round trips use.
+    scratch: Option<sys::CUdeviceptr>,
 }
 
 // SAFETY: a block is the one owner of its memory, and any thread may free it.
@@ -25,6 +28,26 @@ unsafe impl Sync for Block {}
 
 impl Block {
     pub fn zeroed(context: &Arc<CudaContext>, bytes: usize) -> Result<Self, Error> {
+        // SAFETY: it zeroes the bytes that it is given.
+        unsafe { Self::new(context, bytes, |start| zero(start, bytes)) }
+    }
+
+    pub fn holding(context: &Arc<CudaContext>, data: &[u8]) -> Result<Self, Error> {
+        // SAFETY: it writes the bytes that it is given, which are new and so apart from `data`.
+        unsafe {
+            Self::new(context, data.len(), |start| {
+                start.copy_from_nonoverlapping(data.as_ptr(), data.len())
+            })
+        }
+    }
+
+    /// # Safety
+    /// `initialise` must write all of the `bytes` at the address that it is given.
+    unsafe fn new(
+        context: &Arc<CudaContext>,
+        bytes: usize,
+        initialise: impl FnOnce(*mut u8),
+    ) -> Result<Self, Error> {
         let _relaxed = Relaxed::enter()?;
         bind(context)?;
         // SAFETY: flags of 0 ask for plain pinned memory, which is initialised below.
@@ -33,9 +56,14 @@ impl Block {
             NonNull::new(start).filter(|start| start.addr().get() % ALIGNMENT == 0);
         let start =
             start.ok_or(DriverError(sys::CUresult::CUDA_ERROR_MISALIGNED_ADDRESS))?;
-        // SAFETY: the allocation has `bytes` bytes.
-        unsafe { start.write_bytes(0, bytes) };
-        Ok(Self { start, bytes, context: context.clone(), event: OnceLock::new() })
+        initialise(start.as_ptr());
+        Ok(Self {
+            start,
+            bytes,
+            context: context.clone(),
+            event: OnceLock::new(),
+            scratch: None,
+        })
     }
 
     /// For whoever has the block to record. Making or destroying an event holds up every other
@@ -47,6 +75,18 @@ impl Block {
         let event = self.context.new_event(None)?;
         Ok(self.event.get_or_init(|| Arc::new(event)).clone())
     }
+
+    /// Two stretches of device memory, each as long as the block, which live as long as it does.
+    /// The context must be bound.
+    pub fn scratch(&mut self) -> Result<[sys::CUdeviceptr; 2], Error> {
+        let half = self.bytes.next_multiple_of(ALIGNMENT);
+        let start = match self.scratch {
+            Some(start) => start,
+            // SAFETY: whoever gets the addresses writes the memory before reading it.
+            None => *self.scratch.insert(unsafe { result::malloc_sync(2 * half) }?),
+        };
+        Ok([start, start + half as sys::CUdeviceptr])
+    }
 }
 
 impl Drop for Block {
@@ -57,6 +97,11 @@ impl Drop for Block {
         // block until that copy has ended.
         let _ = bind(&self.context)
             .and_then(|()| unsafe { result::free_host(self.start.as_ptr().cast()) });
+        if let Some(scratch) = self.scratch {
+            // SAFETY: likewise, from `malloc_sync`.
+            let _ = bind(&self.context)
+                .and_then(|()| unsafe { result::free_sync(scratch) });
+        }
     }
 }
 

@@ -6,6 +6,9 @@ use cudarc::driver::{CudaContext, CudaStream, DriverError, result};
 /// Unlike cudarc's `bind_to_thread`, this is not failed by an error that some unrelated
 /// drop has left in the context, and does not swallow that error.
 pub fn bind(context: &CudaContext) -> Result<(), DriverError> {
+    if result::ctx::get_current()? == Some(context.cu_ctx()) {
+        return Ok(());
+    }
     // SAFETY: the handle is valid for as long as `context` lives.
     unsafe { result::ctx::set_current(context.cu_ctx()) }
 }

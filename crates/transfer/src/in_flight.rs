@@ -2,7 +2,7 @@
 
 use super::capture::{Relaxed, is_captured};
 use super::context::settle;
-use super::order::{has_fired, sleep_on};
+use super::order::{has_fired, nap_until};
 use super::watcher::{self, Cancelled, Watch};
 use super::{Buffers, Error, Failure, PinnedBuffer};
 use bytemuck::Pod;
@@ -126,7 +126,7 @@ impl<B: Held> InFlight<B> {
     }
 
     pub fn sleep(&mut self) -> Result<B, Failure<B>> {
-        self.finish(sleep_on)
+        self.finish(nap_until)
     }
 
     pub fn poll(&mut self, waker: &Waker) -> Poll<Result<B, Failure<B>>> {

@@ -11,7 +11,7 @@
 //! | ordinary slices, one or many | [`Stager`] |
 //! | data to convert, gather or read on the way | [`Stager::upload_with`] |
 //! | an iterator of plain slices | [`Prefetcher`] |
-//! | an async server | `.await` on a [`Transfer`], and [`PinnedPool::acquire`] |
+//! | an async server | [`PinnedPool::round_trip`], or `.await` on a [`Transfer`] with [`PinnedPool::acquire`] |
 //! | a framework that owns its buffers, such as candle | [`Views::take_slice`] and [`download_from`] |
 //!
 //! ```no_run
@@ -92,7 +92,9 @@ mod order;
 mod pinned;
 mod pool;
 mod prefetch;
+mod round_trip;
 mod staging;
+mod stores;
 mod transfer;
 mod watcher;
 

@@ -6,7 +6,13 @@ use super::context::{bind, require_context};
 use cudarc::driver::{CudaEvent, CudaStream, DriverError, SyncOnDrop, result, sys};
 use std::ffi::c_void;
 use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 use std::{mem, ptr};
+
+/// A wait spins for so long, which is about the shortest nap that the system gives.
+const SPINNING: Duration = Duration::from_micros(50);
+/// Then each nap is so small a part of the wait so far, up to a limit.
+const NAPS: (u32, Duration) = (16, Duration::from_millis(1));
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
@@ -92,10 +98,17 @@ pub fn has_fired(event: &CudaEvent) -> Result<bool, DriverError> {
     event.try_is_complete()
 }
 
-/// An event that a thread can sleep on. One that would rather spin polls it.
-pub fn mark(stream: &CudaStream) -> Result<CudaEvent, Error> {
-    require_not_capturing(stream)?;
-    Ok(stream.record_event(Some(sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC))?)
+/// For any event. One that a thread could sleep on would slow every small copy by a fifth, and a
+/// busy server by a quarter.
+pub fn nap_until(event: &CudaEvent) -> Result<(), Error> {
+    let start = Instant::now();
+    while !has_fired(event)? {
+        let waited = start.elapsed();
+        if waited > SPINNING {
+            std::thread::sleep((waited / NAPS.0).min(NAPS.1));
+        }
+    }
+    Ok(())
 }
 
 /// Records `event` behind all the work that is queued in its context, on any stream. False before
@@ -140,10 +153,14 @@ fn blame_capture(error: DriverError) -> Error {
     }
 }
 
+/// For an event that was made with `CU_EVENT_BLOCKING_SYNC`.
 pub fn sleep_on(event: &CudaEvent) -> Result<(), Error> {
+    // Unlike a query, a wait has the driver give back the device memory that it had kept for reuse.
+    if has_fired(event)? {
+        return Ok(());
+    }
     let _relaxed = Relaxed::enter()?;
-    bind(event.context())?;
-    // SAFETY: the event is alive, and its context is bound.
+    // SAFETY: the event is alive, and the query bound its context.
     Ok(unsafe { result::event::synchronize(event.cu_event()) }?)
 }
 

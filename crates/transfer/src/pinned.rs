@@ -2,7 +2,6 @@ use super::block::{Block, bytes_of};
 use super::cache::PooledBlock;
 use super::capture::{Relaxed, require_not_capturing};
 use super::context::{bind, settle};
-use super::order::mark;
 use super::{Error, Failure};
 use bytemuck::Pod;
 use cudarc::driver::{
@@ -81,9 +80,11 @@ impl<T: Pod> PinnedBuffer<T> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn from_slice(context: &Arc<CudaContext>, data: &[T]) -> Result<Self, Error> {
-        let mut buffer = Self::zeroed(context, data.len())?;
-        buffer.copy_from_slice(data);
-        Ok(buffer)
+        let storage = match bytes_of::<T>(data.len())? {
+            0 => Storage::Empty,
+            _ => Storage::Own(Block::holding(context, bytemuck::cast_slice(data))?),
+        };
+        Ok(Self::within(context, storage, data.len()))
     }
 
     /// Pins `data` where it lies, with no copy. [`into_vec`](Self::into_vec) undoes it.
@@ -157,16 +158,16 @@ impl<T> PinnedBuffer<T> {
 
     /// An event behind the work that is queued on `stream`, for a transfer that holds this buffer.
     pub(super) fn mark(&self, stream: &CudaStream) -> Result<Arc<CudaEvent>, Error> {
-        match &self.storage {
-            // Nothing sleeps on async code's events, and those that allow it cost a busy server a quarter of its rate.
-            Storage::Pooled(block) if self.is_async => {
-                require_not_capturing(stream)?;
-                let event = block.block().event()?;
-                event.record(stream)?;
-                Ok(event)
+        require_not_capturing(stream)?;
+        let event = match &self.storage {
+            Storage::Own(block) => block.event()?,
+            Storage::Pooled(block) => block.block().event()?,
+            Storage::Empty | Storage::Registered(_) => {
+                Arc::new(self.context.new_event(None)?)
             }
-            _ => mark(stream).map(Arc::new),
-        }
+        };
+        event.record(stream)?;
+        Ok(event)
     }
 
     /// A pointer that stays valid when the buffer is moved.

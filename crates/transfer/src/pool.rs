@@ -3,6 +3,7 @@
 use super::block::bytes_of;
 use super::cache::{BlockCache, PooledBlock, WhenFull, acquire};
 use super::pinned::Storage;
+use super::stores::zero;
 use super::{Error, PinnedBuffer};
 use bytemuck::Pod;
 use cudarc::driver::CudaContext;
@@ -31,7 +32,7 @@ const SMALLEST: usize = 4096;
 /// ```
 #[derive(Clone)]
 pub struct PinnedPool {
-    cache: Arc<BlockCache>,
+    pub(super) cache: Arc<BlockCache>,
 }
 
 /// Four sizes to each doubling.
@@ -117,7 +118,7 @@ impl PinnedPool {
         Ok(self.buffer_in(block.transpose()?, len, zeroed))
     }
 
-    fn block_size<T>(&self, len: usize) -> Result<usize, Error> {
+    pub(super) fn block_size<T>(&self, len: usize) -> Result<usize, Error> {
         Ok(match bytes_of::<T>(len)? {
             0 => 0,
             // Rounding alone must not put a request over the limit.
@@ -127,15 +128,17 @@ impl PinnedPool {
 
     fn buffer_in<T: Pod>(
         &self,
-        block: Option<PooledBlock>,
+        mut block: Option<PooledBlock>,
         len: usize,
         zeroed: bool,
     ) -> PinnedBuffer<T> {
         let is_dirty = block.as_ref().is_some_and(|block| !block.is_new);
-        let storage = block.map_or(Storage::Empty, Storage::Pooled);
+        block.iter_mut().for_each(|block| block.is_exposed = true);
+        let storage = block.map_or(Storage::<T>::Empty, Storage::Pooled);
         let mut buffer = PinnedBuffer::within(&self.cache.context, storage, len);
         if zeroed && is_dirty {
-            bytemuck::fill_zeroes(&mut buffer);
+            // SAFETY: the buffer is that long, and zeros are a valid `T`.
+            unsafe { zero(buffer.as_mut_ptr().cast(), size_of::<T>() * len) };
         }
         buffer
     }

@@ -242,8 +242,8 @@ impl<T> Transfer<T> {
         self.in_flight.spin()
     }
 
-    /// Sleeps until the copy has ended, which leaves the core free but wakes a little late.
-    /// With a buffer from [`PinnedPool::acquire`](super::PinnedPool::acquire), it spins.
+    /// Sleeps until the copy has ended, which leaves the core free but wakes a little late: by
+    /// about a sixteenth of the wait, and a millisecond at most. It spins for the first 50 µs.
     ///
     /// ```no_run
     /// # fn f(transfer: inflight_transfer::Transfer<f32>) -> Result<(), inflight_transfer::Error> {

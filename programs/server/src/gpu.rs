@@ -1,7 +1,7 @@
-//! Two ways to answer a request: each number's cube.
+//! Three ways to answer a request: each number's cube.
 
 use cudarc::driver::*;
-use inflight::transfer::{AnyError, PinnedPool, download, upload_to_new};
+use inflight::transfer::{AnyError, Lent, PinnedPool, download, upload_to_new};
 use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -34,16 +34,39 @@ impl Gpu {
         })
     }
 
-    fn cube(
+    fn next_stream(&self) -> &Arc<CudaStream> {
+        &self.streams[self.requests.fetch_add(1, Relaxed) % STREAMS]
+    }
+
+    fn cube_in_place(
         &self,
         stream: &CudaStream,
         numbers: &mut CudaSlice<f32>,
     ) -> Result<(), DriverError> {
         let (count, (address, _in_use)) =
             (numbers.len(), numbers.device_ptr_mut(stream));
+        self.launch(stream, [address, address], count)
+    }
+
+    fn cube(
+        &self,
+        stream: &CudaStream,
+        numbers: &Lent<f32>,
+        cubes: &mut Lent<f32>,
+    ) -> Result<(), DriverError> {
+        let addresses = [numbers.device_ptr(stream).0, cubes.device_ptr_mut(stream).0];
+        self.launch(stream, addresses, numbers.len().min(cubes.len()))
+    }
+
+    fn launch(
+        &self,
+        stream: &CudaStream,
+        [from, to]: [u64; 2],
+        count: usize,
+    ) -> Result<(), DriverError> {
         let (grid_dim, block_dim) = ((count as u32 / 256, 1, 1), (256, 1, 1));
         let mut launch = stream.launch_builder(&self.kernel);
-        launch.arg(&address).arg(&address).arg(&count);
+        launch.arg(&from).arg(&to).arg(&count);
         // SAFETY: the arguments match the kernel's, and it has no more threads than numbers.
         unsafe {
             launch.launch(LaunchConfig { grid_dim, block_dim, shared_mem_bytes: 0 })
@@ -52,17 +75,26 @@ impl Gpu {
     }
 
     // ANCHOR: answer
-    /// It may be dropped at any `await`.
     pub async fn answer(&self, request: &[f32]) -> Result<Vec<f32>, AnyError> {
+        let stream = self.next_stream();
+        let reply = self.pool.round_trip(stream, request, LEN, |numbers, cubes| {
+            Ok(self.cube(stream, numbers, cubes)?)
+        });
+        reply.await
+    }
+    // ANCHOR_END: answer
+
+    // ANCHOR: in_steps
+    pub async fn answer_in_steps(&self, request: &[f32]) -> Result<Vec<f32>, AnyError> {
         let mut host = self.pool.acquire(request.len()).await?;
         host.copy_from_slice(request);
-        let stream = &self.streams[self.requests.fetch_add(1, Relaxed) % STREAMS];
+        let stream = self.next_stream();
         let (host, mut device) = upload_to_new(stream, host)?.await?;
-        self.cube(stream, &mut device)?;
+        self.cube_in_place(stream, &mut device)?;
         let (host, _) = download(stream, device, host)?.await?;
         Ok(host.to_vec())
     }
-    // ANCHOR_END: answer
+    // ANCHOR_END: in_steps
 
     /// With plain cudarc, for `spawn_blocking`. Each thread keeps a stream and a buffer.
     pub fn answer_blocking(&self, request: &[f32]) -> Result<Vec<f32>, AnyError> {
@@ -74,7 +106,7 @@ impl Gpu {
             };
             let stream = device.stream().clone();
             stream.memcpy_htod(request, device)?;
-            self.cube(&stream, device)?;
+            self.cube_in_place(&stream, device)?;
             Ok(stream.clone_dtoh(device)?)
         })
     }

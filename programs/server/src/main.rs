@@ -4,7 +4,7 @@
 //! Usage: gpu-server WAYS CLIENTS [SECONDS [THREADS [ROUNDS]]]
 //!
 //! WAYS and THREADS are lists with commas, and each round runs every pair of them. The ways are
-//! awaited, awaited-untracked and blocking.
+//! round-trip, awaited, awaited-untracked and blocking.
 
 mod gpu;
 
@@ -17,16 +17,26 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
+#[derive(Clone, Copy)]
+enum Way {
+    RoundTrip,
+    InSteps,
+    Blocking,
+}
+
 async fn ask(
     gpu: &Arc<Gpu>,
     request: &Arc<[f32]>,
-    blocks: bool,
+    way: Way,
 ) -> Result<Vec<f32>, AnyError> {
-    if !blocks {
-        return gpu.answer(request).await;
+    match way {
+        Way::RoundTrip => gpu.answer(request).await,
+        Way::InSteps => gpu.answer_in_steps(request).await,
+        Way::Blocking => {
+            let (gpu, request) = (gpu.clone(), request.clone());
+            tokio::task::spawn_blocking(move || gpu.answer_blocking(&request)).await?
+        }
     }
-    let (gpu, request) = (gpu.clone(), request.clone());
-    tokio::task::spawn_blocking(move || gpu.answer_blocking(&request)).await?
 }
 
 /// `None` if it is still pending when it has been polled so many times.
@@ -45,7 +55,7 @@ async fn cancel_after<T>(mut polls: usize, work: impl Future<Output = T>) -> Opt
 #[derive(Clone, Copy)]
 struct Load {
     clients: usize,
-    blocks: bool,
+    way: Way,
     cancels: bool,
     time: Duration,
 }
@@ -54,7 +64,7 @@ struct Load {
 async fn client(
     gpu: Arc<Gpu>,
     number: usize,
-    Load { blocks, cancels, .. }: Load,
+    Load { way, cancels, .. }: Load,
     end: Instant,
 ) -> Result<Vec<Duration>, AnyError> {
     let requests =
@@ -64,7 +74,7 @@ async fn client(
         let (request, start) = (&requests[turn % 2], Instant::now());
         let polls =
             if cancels && turn % 10 == 9 { 1 + turn / 10 % 3 } else { usize::MAX };
-        let Some(reply) = cancel_after(polls, ask(&gpu, request, blocks)).await else {
+        let Some(reply) = cancel_after(polls, ask(&gpu, request, way)).await else {
             continue;
         };
         latencies.push(start.elapsed());
@@ -85,15 +95,20 @@ async fn serve(gpu: &Arc<Gpu>, load: Load) -> Result<Vec<Duration>, AnyError> {
     Ok(latencies)
 }
 
-fn set_up(way: &str) -> Result<Arc<Gpu>, AnyError> {
+fn set_up(name: &str) -> Result<(Way, Arc<Gpu>), AnyError> {
+    let (way, is_tracked) = match name {
+        "round-trip" => (Way::RoundTrip, true),
+        "awaited" => (Way::InSteps, true),
+        "awaited-untracked" => (Way::InSteps, false),
+        "blocking" => (Way::Blocking, false),
+        _ => return Err(format!("no way is named {name:?}").into()),
+    };
     let context = CudaContext::new(0)?;
-    match way {
-        "awaited" => {}
+    if !is_tracked {
         // SAFETY: each device buffer is used on the one stream that allocated it.
-        "awaited-untracked" | "blocking" => unsafe { context.disable_event_tracking() },
-        _ => return Err(format!("no way is named {way:?}").into()),
+        unsafe { context.disable_event_tracking() };
     }
-    Ok(Arc::new(Gpu::new(context)?))
+    Ok((way, Arc::new(Gpu::new(context)?)))
 }
 
 fn measure(
@@ -133,16 +148,15 @@ fn main() -> Result<(), AnyError> {
     let (clients, time) =
         (word(1, "1").parse()?, Duration::try_from_secs_f64(word(2, "2").parse()?)?);
     let mut ways = Vec::new();
-    for way in word(0, "awaited").split(',') {
-        ways.push((way, set_up(way)?));
+    for name in word(0, "round-trip").split(',') {
+        ways.push((name, set_up(name)?));
     }
     for _ in 0..word(4, "1").parse::<usize>()? {
         for threads in word(3, "4").split(',') {
-            for &(way, ref gpu) in &ways {
-                let load =
-                    Load { clients, blocks: way == "blocking", cancels: false, time };
+            for &(name, (way, ref gpu)) in &ways {
+                let load = Load { clients, way, cancels: false, time };
                 println!(
-                    "{way} on {threads} threads: {}",
+                    "{name} on {threads} threads: {}",
                     measure(gpu, load, threads.parse()?)?
                 );
             }

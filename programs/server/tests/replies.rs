@@ -3,7 +3,7 @@
 
 #[test]
 fn every_reply_is_right_with_more_clients_than_buffers_and_some_cancelling() {
-    for way in ["awaited", "awaited-untracked", "blocking"] {
+    for way in ["round-trip", "awaited", "awaited-untracked", "blocking"] {
         let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_gpu-server"));
         let driver = test_support::fake_driver::folder(env!("CARGO_TARGET_TMPDIR"));
         let output = command

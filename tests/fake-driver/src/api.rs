@@ -120,8 +120,8 @@ fn driver() -> MutexGuard<'static, Driver> {
     DRIVER.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub fn is_idle() -> bool {
-    driver().machine.is_idle(CONTEXT.get())
+pub fn has_kernels() -> bool {
+    driver().machine.has_kernels(CONTEXT.get())
 }
 
 fn limit(on_device: bool) -> usize {

@@ -178,7 +178,7 @@ pub unsafe fn work_of(
             }]
         }
         "copy_runs" => {
-            checked(Work::Nothing, [(word(0), blocks as usize * 16); 2])?;
+            checked(Work::EmptyKernel, [(word(0), blocks as usize * 16); 2])?;
             // SAFETY: that is allocated, with a run for each block.
             let runs = unsafe {
                 from_raw_parts(word(0) as *const [usize; 2], blocks as usize)
@@ -196,7 +196,7 @@ pub unsafe fn work_of(
             machine.require(table, (reads + writes) * 16)?;
             vec![Work::Touch { table, reads, writes, seed }]
         }
-        _ => vec![Work::Nothing],
+        _ => vec![Work::EmptyKernel],
     })
 }
 

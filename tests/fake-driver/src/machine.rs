@@ -45,6 +45,7 @@ pub enum Work {
         seed: usize,
     },
     Nothing,
+    EmptyKernel,
     /// It changes no byte, but a patch sees it.
     Marks(crate::sanitizer::Touch),
     Stamp {
@@ -279,8 +280,12 @@ impl Machine {
         busy.into_iter().rev().map(|(_, stream)| stream).collect()
     }
 
-    pub fn is_idle(&self, context: usize) -> bool {
-        self.busy(context).is_empty()
+    pub fn has_kernels(&self, context: usize) -> bool {
+        let streams = self.streams.values().filter(|stream| stream.context == context);
+        streams.flat_map(|stream| &stream.queue).any(|(_, work)| {
+            use Work::*;
+            matches!(work, Map { .. } | Touch { .. } | Marks(_) | EmptyKernel)
+        })
     }
 
     pub fn run_all(&mut self, context: usize) {
@@ -349,7 +354,7 @@ impl Machine {
             Work::HostFunction(function, data) => {
                 std::thread::spawn(move || function(data)).join().unwrap()
             }
-            Work::Nothing | Work::Marks(_) => {}
+            Work::Nothing | Work::EmptyKernel | Work::Marks(_) => {}
         }
     }
 }

@@ -77,17 +77,18 @@ extern "C" fn sanitizerPatchInstructions(
     0
 }
 
-/// The real ones wait for the GPU, so the agent may call these only when it is idle.
+/// The real ones wait for the GPU, so the agent may call these only with no kernel queued. Another
+/// thread's copy may slip in, since it cannot be waiting for a launch that the agent holds back.
 #[unsafe(no_mangle)]
 extern "C" fn sanitizerPatchModule(module: usize) -> Status {
-    assert!(crate::api::is_idle());
+    assert!(!crate::api::has_kernels());
     PATCHED.lock().unwrap().push(module);
     0
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn sanitizerUnpatchModule(module: usize) -> Status {
-    assert!(crate::api::is_idle());
+    assert!(!crate::api::has_kernels());
     PATCHED.lock().unwrap().retain(|&other| other != module);
     0
 }

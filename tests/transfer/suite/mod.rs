@@ -9,6 +9,7 @@ mod loader;
 pub mod other_streams;
 mod prefetcher;
 mod producing;
+mod round_trips;
 mod sequences;
 mod stager;
 mod transfers;

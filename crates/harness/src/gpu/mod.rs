@@ -1,5 +1,6 @@
 //! The GPU that an experiment runs on, and the facts of the machine around it.
 
+pub mod affinity;
 mod driver;
 mod error;
 pub mod host;

@@ -21,7 +21,7 @@ type Step<'a, S> = Box<dyn FnMut(&mut S) -> Result + 'a>;
 pub struct Comparison<'a, S> {
     id: String,
     title: String,
-    kind: FigureKind,
+    kind: Option<FigureKind>,
     rounds: usize,
     patience: Duration,
     rehearsed: bool,
@@ -55,7 +55,7 @@ impl<'a, S> Comparison<'a, S> {
         Self {
             id: id.into(),
             title: title.into(),
-            kind: FigureKind::Times,
+            kind: Some(FigureKind::Times),
             rounds: 101,
             patience: Duration::from_secs(2),
             rehearsed: false,
@@ -69,7 +69,13 @@ impl<'a, S> Comparison<'a, S> {
     }
 
     pub fn drawn_as(&mut self, kind: FigureKind) -> &mut Self {
-        self.kind = kind;
+        self.kind = Some(kind);
+        self
+    }
+
+    /// Keeps the times, in no figure.
+    pub fn undrawn(&mut self) -> &mut Self {
+        self.kind = None;
         self
     }
 
@@ -337,7 +343,9 @@ impl Run<'_> {
                 comparison.take_turn(arm, state)?;
             }
         }
-        self.figure(&comparison.id, &comparison.title, comparison.kind);
+        if let Some(kind) = comparison.kind {
+            self.figure(&comparison.id, &comparison.title, kind);
+        }
         let times =
             Times(comparison.arms.into_iter().map(|a| (a.name, a.series)).collect());
         times.iter().for_each(|series| self.series(series.clone()));

@@ -1,91 +1,155 @@
-//! Awaiting a pool's buffer. A thread serves those who wait, so that pinning blocks no executor.
+//! Awaiting a pool's buffer. Whoever gives one back serves the next in line. A thread does the
+//! rest, so that neither pinning nor waiting for the GPU blocks an executor.
 
-use super::{BlockCache, PooledBlock, WhenFull};
+use super::{BlockCache, POLLS, PooledBlock, WhenFull};
 use crate::Error;
 use crate::capture::Relaxed;
 use crate::context::bind;
-use crate::watcher::post;
+use crate::watcher::{lock, post};
 use cudarc::driver::{CudaContext, result, sys};
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::task::{Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Only polling shows that the GPU has finished with an idle block.
 const BETWEEN_TRIES: Duration = Duration::from_micros(20);
+/// Looking for a fault holds up every thread's driver calls.
+const BETWEEN_PROBES: Duration = Duration::from_millis(10);
 
-struct Waiter {
-    cache: Arc<BlockCache>,
+type Answer = Result<PooledBlock, Error>;
+
+pub struct Waiter {
     bytes: usize,
     answer: Mutex<(Option<Answer>, Option<Waker>)>,
 }
 
-type Answer = Result<PooledBlock, Error>;
-
-/// A line for each pool that has anyone waiting, by its address. One who has given up stays until reached.
-type Lines = Vec<(usize, VecDeque<Weak<Waiter>>)>;
-
-static LINES: Mutex<Lines> = Mutex::new(Vec::new());
-
-fn unpoisoned<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+/// One who has given up stays until reached. No block is dropped under this lock.
+pub type Line = Mutex<VecDeque<Weak<Waiter>>>;
 
 /// First come, first served.
-pub async fn when_free(
-    cache: &Arc<BlockCache>,
-    bytes: usize,
-) -> Result<PooledBlock, Error> {
-    static SERVER: Mutex<Option<Sender<()>>> = Mutex::new(None);
-    let (pool, limit) = (Arc::as_ptr(cache).addr(), cache.limit);
+pub async fn when_free(cache: &Arc<BlockCache>, bytes: usize) -> Answer {
+    let limit = cache.limit;
     if bytes > limit {
         return Err(Error::PoolExhausted { requested: bytes, in_use: 0, limit });
     }
-    let is_first = unpoisoned(&LINES).iter().all(|(other, _)| *other != pool);
-    if let Some(block) = is_first.then(|| cache.lend_idle(bytes)).flatten() {
+    let is_first = lock(&cache.line).is_empty();
+    if let Some(block) = is_first.then(|| cache.lend_idle(bytes, POLLS)).flatten() {
         return block;
     }
-    let waiter =
-        Arc::new(Waiter { cache: cache.clone(), bytes, answer: Mutex::default() });
-    {
-        let mut lines = unpoisoned(&LINES);
-        match lines.iter_mut().find(|(other, _)| *other == pool) {
-            Some((_, line)) => line.push_back(Arc::downgrade(&waiter)),
-            None => lines.push((pool, [Arc::downgrade(&waiter)].into())),
-        }
+    let waiter = Arc::new(Waiter { bytes, answer: Mutex::default() });
+    let is_first = {
+        let mut line = lock(&cache.line);
+        line.push_back(Arc::downgrade(&waiter));
+        line.len() == 1
+    };
+    if is_first {
+        // Whoever has lined up meanwhile counts on that thread too.
+        call_server(cache).unwrap_or_else(|error| {
+            let line = std::mem::take(&mut *lock(&cache.line));
+            line.iter()
+                .filter_map(Weak::upgrade)
+                .for_each(|one| one.give(Err(error.clone())));
+        });
     }
-    post(&SERVER, serve_lines, ()).map_err(|(error, ())| error)?;
     std::future::poll_fn(|context| {
-        let (answer, waker) = &mut *unpoisoned(&waiter.answer);
+        let (answer, waker) = &mut *lock(&waiter.answer);
         *waker = Some(context.waker().clone());
         answer.take().map_or(Poll::Pending, Poll::Ready)
     })
     .await
 }
 
-fn serve_lines(calls: Receiver<()>) {
-    while calls.recv().is_ok() {
-        loop {
-            calls.try_iter().count();
-            let firsts = Vec::from_iter(
-                unpoisoned(&LINES).iter().map(|(pool, line)| (*pool, line[0].clone())),
-            );
-            if firsts.is_empty() {
-                break;
+/// Gives blocks that can be used at once to those who are first in line.
+pub fn offer_idle(cache: &Arc<BlockCache>) {
+    while let Some(first) = first_in(cache) {
+        let mut line = lock(&cache.line);
+        if !is_first(&line, &first) {
+            continue;
+        }
+        let Some(block) = cache.lend_idle(first.bytes, 1) else {
+            drop(line);
+            if cache.may_soon_lend(first.bytes) {
+                let _ = call_server(cache);
             }
-            let served = Vec::from_iter(firsts.into_iter().filter(|(_, first)| {
-                first.upgrade().is_none_or(|first| first.is_answered())
-            }));
-            unpoisoned(&LINES).retain_mut(|(pool, line)| {
-                line.pop_front_if(|_| served.iter().any(|(other, _)| other == pool));
-                !line.is_empty()
+            return;
+        };
+        line.pop_front();
+        drop(line);
+        first.give(block);
+    }
+}
+
+fn first_in(cache: &BlockCache) -> Option<Arc<Waiter>> {
+    let mut line = lock(&cache.line);
+    loop {
+        match line.front()?.upgrade() {
+            None => line.pop_front(),
+            first => return first,
+        };
+    }
+}
+
+fn is_first(line: &VecDeque<Weak<Waiter>>, waiter: &Arc<Waiter>) -> bool {
+    line.front().is_some_and(|first| first.as_ptr() == Arc::as_ptr(waiter))
+}
+
+/// It looks after that pool until its line is empty.
+fn call_server(cache: &Arc<BlockCache>) -> Result<(), Error> {
+    static SERVER: Mutex<Option<Sender<Weak<BlockCache>>>> = Mutex::new(None);
+    post(&SERVER, serve_lines, Arc::downgrade(cache)).map_err(|(error, _)| error)
+}
+
+fn serve_lines(calls: Receiver<Weak<BlockCache>>) {
+    let mut probed = Instant::now();
+    while let Ok(first) = calls.recv() {
+        let mut pools = vec![first];
+        while !pools.is_empty() {
+            pools.extend(calls.try_iter());
+            pools.sort_unstable_by_key(Weak::as_ptr);
+            pools.dedup_by(|a, b| a.ptr_eq(b));
+            let probes = probed.elapsed() >= BETWEEN_PROBES;
+            if probes {
+                probed = Instant::now();
+            }
+            let mut pause = BETWEEN_PROBES;
+            pools.retain(|pool| {
+                let wanted = pool.upgrade().and_then(|pool| serve_first(&pool, probes));
+                wanted.inspect(|wanted| pause = pause.min(*wanted)).is_some()
             });
-            if served.is_empty() {
-                std::thread::sleep(BETWEEN_TRIES);
+            match pause {
+                BETWEEN_PROBES => pools.extend(calls.recv_timeout(pause)),
+                short => std::thread::sleep(short),
             }
         }
     }
+}
+
+/// Tries once. Returns how long to pause before the next try, unless the line is empty.
+fn serve_first(cache: &Arc<BlockCache>, probes: bool) -> Option<Duration> {
+    let first = first_in(cache)?;
+    let lent = match cache.lend(first.bytes, WhenFull::Later) {
+        Ok(block) => block.unless_oversized(first.bytes).map(Ok),
+        // After a fault, buffers are leaked and fences never pass.
+        Err(Error::PoolExhausted { .. }) => {
+            probes.then(|| fault_of(&cache.context)).flatten().map(Err)
+        }
+        Err(error) => Some(Err(error)),
+    };
+    let Some(lent) = lent else {
+        let is_soon = cache.may_soon_lend(first.bytes);
+        return Some(if is_soon { BETWEEN_TRIES } else { BETWEEN_PROBES });
+    };
+    let mut line = lock(&cache.line);
+    let is_unserved = is_first(&line, &first);
+    line.pop_front_if(|_| is_unserved);
+    drop(line);
+    if is_unserved {
+        first.give(lent);
+    }
+    Some(Duration::ZERO)
 }
 
 /// The error that a faulted context gives to every call. It takes none that cudarc is keeping for the user.
@@ -101,21 +165,10 @@ fn fault_of(context: &CudaContext) -> Option<Error> {
 }
 
 impl Waiter {
-    /// Tries once to get its block.
-    fn is_answered(&self) -> bool {
-        let lent = match self.cache.lend(self.bytes, WhenFull::Later) {
-            Ok(block) => block.unless_oversized(self.bytes).map(Ok),
-            // After a fault, buffers are leaked and fences never pass.
-            Err(Error::PoolExhausted { .. }) => fault_of(&self.cache.context).map(Err),
-            Err(error) => Some(Err(error)),
-        };
-        let Some(lent) = lent else { return false };
+    fn give(&self, answer: Answer) {
         let (_, waker) =
-            std::mem::replace(&mut *unpoisoned(&self.answer), (Some(lent), None));
+            std::mem::replace(&mut *lock(&self.answer), (Some(answer), None));
         // One executor's panic must not leave every other task waiting.
-        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            waker.map(Waker::wake)
-        }));
-        true
+        let _ = catch_unwind(AssertUnwindSafe(|| waker.map(Waker::wake)));
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::block::Block;
 use crate::context::settle;
-use crate::order::{has_fired, mark_context};
+use crate::order::{has_fired, mark_context, nap_until};
 use crate::watcher::post;
 use cudarc::driver::{CudaContext, CudaEvent};
 use std::sync::mpsc::{Receiver, Sender};
@@ -46,11 +46,9 @@ impl Fence {
     /// False if the driver would not say that the work has ended.
     #[must_use]
     pub fn wait(&self, context: &CudaContext) -> bool {
-        // An event that a thread could sleep on would make every drop of a buffer slower.
-        while matches!(self, Self::Event(event) if has_fired(event) == Ok(false)) {
-            std::thread::sleep(Duration::from_micros(5));
-        }
-        self.has_passed() || settle(context)
+        matches!(self, Self::Event(event) if nap_until(event).is_ok())
+            || self.has_passed()
+            || settle(context)
     }
 }
 

@@ -18,6 +18,7 @@ pub struct BlockCache {
     pub limit: usize,
     state: Mutex<State>,
     freed: Condvar,
+    line: acquire::Line,
 }
 
 #[derive(Default)]
@@ -111,6 +112,7 @@ impl BlockCache {
             limit,
             state: Mutex::default(),
             freed: Condvar::new(),
+            line: Default::default(),
         }
     }
 
@@ -120,6 +122,11 @@ impl BlockCache {
 
     pub fn pinned_bytes(&self) -> usize {
         self.lock().pinned_bytes()
+    }
+
+    /// Whether it could lend so much with no more blocks coming back.
+    fn may_soon_lend(&self, bytes: usize) -> bool {
+        bytes <= self.limit - self.lock().lent_bytes
     }
 
     /// Keeps what is lent and what is idle, together, within the limit.
@@ -189,12 +196,13 @@ impl BlockCache {
     }
 
     /// `None` unless a block of just that size can be used at once.
-    pub fn lend_idle(
+    fn lend_idle(
         self: &Arc<Self>,
         bytes: usize,
+        polls: usize,
     ) -> Option<Result<PooledBlock, Error>> {
         let mut state = self.lock();
-        let block = state.take_ready(POLLS, |size| size == bytes)?;
+        let block = state.take_ready(polls, |size| size == bytes)?;
         Some(self.check_out(state, bytes, false, || Ok(block)))
     }
 
@@ -208,8 +216,13 @@ impl BlockCache {
     ) -> Result<PooledBlock, Error> {
         state.lent_bytes += bytes;
         drop(state);
-        let mut pooled =
-            PooledBlock { bytes, is_new, block: None, cache: self.clone() };
+        let mut pooled = PooledBlock {
+            bytes,
+            is_new,
+            is_exposed: false,
+            block: None,
+            cache: self.clone(),
+        };
         pooled.block = Some(block()?);
         Ok(pooled)
     }
@@ -242,6 +255,8 @@ pub struct PooledBlock {
     bytes: usize,
     /// Whether it has never been lent before, and so holds zeros.
     pub is_new: bool,
+    /// Whether the user has had its address, and so may have given it to a copy of cudarc's.
+    pub is_exposed: bool,
     /// `None` only until it has been allocated.
     block: Option<Block>,
     cache: Arc<BlockCache>,
@@ -250,6 +265,10 @@ pub struct PooledBlock {
 impl PooledBlock {
     pub fn block(&self) -> &Block {
         self.block.as_ref().expect("it is given out with its block")
+    }
+
+    pub fn block_mut(&mut self) -> &mut Block {
+        self.block.as_mut().expect("it is given out with its block")
     }
 
     /// A block of over twice the size that was asked for would keep others waiting, so it is freed instead.
@@ -271,7 +290,8 @@ impl Drop for PooledBlock {
     fn drop(&mut self) {
         let context = &self.cache.context;
         let idle = self.block.take().map(|block| Idle {
-            fence: context.is_event_tracking().then(|| Fence::new(context, &block)),
+            fence: (self.is_exposed && context.is_event_tracking())
+                .then(|| Fence::new(context, &block)),
             block,
         });
         let mut state = self.cache.lock();
@@ -280,5 +300,6 @@ impl Drop for PooledBlock {
         state.idle.extend(idle);
         drop(state);
         self.cache.freed.notify_all();
+        acquire::offer_idle(&self.cache);
     }
 }

@@ -153,13 +153,13 @@ impl Views<'_> {
         stream: &'s Arc<CudaStream>,
         len: usize,
     ) -> Lent<'s, T> {
-        Lent::new(stream, (self.slot.device(0).address, len))
+        Lent::new(stream, (self.slot.device(0).map_or(0, |device| device.address), len))
     }
 
     /// To slice, or to pass to a kernel or a copy. Any number may exist at once.
     pub fn view<T: Pod>(&self, tensor: &Tensor<T>) -> Result<CudaView<'_, T>, Error> {
         self.uploads.start_tracking()?;
-        let buffer = self.slot.device(self.index_of(tensor)?);
+        let buffer = self.slot.device(self.index_of(tensor)?)?;
         // SAFETY: the upload wrote `len` elements of `T` at the start of the allocation.
         unsafe { buffer.view().transmute(tensor.len) }.ok_or(Error::ForeignTensor)
     }
@@ -170,7 +170,7 @@ impl Views<'_> {
         tensor: &Tensor<T>,
     ) -> Result<CudaViewMut<'_, T>, Error> {
         self.uploads.start_tracking()?;
-        let buffer = self.slot.device_mut(self.index_of(tensor)?);
+        let buffer = self.slot.device_mut(self.index_of(tensor)?)?;
         // SAFETY: as in `view`.
         unsafe { buffer.view_mut(tensor.len) }.ok_or(Error::ForeignTensor)
     }
@@ -189,10 +189,9 @@ impl Views<'_> {
         require_context(self.uploads.home.context(), stream.context())?;
         require_not_capturing(stream)?;
         let _relaxed = crate::capture::Relaxed::enter()?;
-        self.slot.make_follow(stream)?;
-        // SAFETY: the upload wrote `len` elements of `T`, and `stream` now waits for it. The new buffer
-        // is not initialised, but its only handle is gone.
-        unsafe { self.slot.device_mut(index).replace_and_give(stream, tensor.len) }
+        let buffer = self.slot.take_device(index, stream)?;
+        // SAFETY: the upload wrote `len` elements of `T`, and `stream` now follows it and every use.
+        unsafe { buffer.into_slice(stream, tensor.len) }
     }
 
     fn index_of<T>(&self, tensor: &Tensor<T>) -> Result<usize, Error> {

@@ -7,11 +7,12 @@
 use super::uploads::Uploads;
 use crate::Error;
 use crate::capture::require_not_capturing;
-use cudarc::driver::sys::CUdeviceptr;
+use cudarc::driver::sys::{CUdeviceptr, CUresult};
 use cudarc::driver::{
     CudaEvent, CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut,
-    SyncOnDrop,
+    DriverError, SyncOnDrop,
 };
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::{mem, ptr};
 
@@ -22,7 +23,7 @@ pub struct DeviceBuffer {
     /// The slice's own event for reads, and its offset within the slice. `None` with tracking off.
     displaced: Option<(CudaEvent, usize)>,
     /// Dropped after the slice, whose own drop waits for its users only while tracking runs.
-    uploads: Arc<Uploads>,
+    _uploads: Arc<Uploads>,
 }
 
 /// The address of the event that the guard would record.
@@ -32,13 +33,35 @@ fn event_of(guard: SyncOnDrop) -> Option<usize> {
     Some(ptr::from_ref(event).addr())
 }
 
+/// The same memory, to be freed on `home`.
+///
+/// # Safety
+/// It must hold `len` elements of `T`.
+unsafe fn rehome<T>(
+    slice: CudaSlice<u8>,
+    home: &Arc<CudaStream>,
+    len: usize,
+) -> Result<CudaSlice<T>, Error> {
+    let address = slice.leak();
+    // cudarc panics if the driver gives it no events. The memory is then leaked.
+    // SAFETY: the caller's promise, and the memory has no other owner.
+    catch_unwind(AssertUnwindSafe(|| unsafe { home.upgrade_device_ptr(address, len) }))
+        .map_err(|_| DriverError(CUresult::CUDA_ERROR_UNKNOWN).into())
+}
+
 impl DeviceBuffer {
-    /// Its bytes are not initialised, so lend out only those that have been written.
+    /// Its bytes are not initialised, so lend out only those that have been written. The allocation
+    /// is queued on the uploads' stream, and must have ended before the buffer is dropped.
     pub fn new(uploads: &Arc<Uploads>, bytes: usize) -> Result<Self, Error> {
-        let stream = &uploads.home;
+        let stream = &uploads.stream;
         require_not_capturing(stream)?;
         // SAFETY: any bytes are valid.
         let mut slice = unsafe { stream.alloc::<u8>(bytes) }?;
+        // Allocating at home would queue work on the legacy stream, which holds up the user's.
+        if uploads.home != *stream {
+            // SAFETY: it is that long, and any bytes are valid.
+            slice = unsafe { rehome(slice, &uploads.home, bytes) }?;
+        }
         let (address, read) = slice.device_ptr(stream);
         let events = [event_of(read), event_of(slice.device_ptr_mut(stream).1)];
         let start = &raw mut slice;
@@ -56,12 +79,7 @@ impl DeviceBuffer {
             // slice now. The duplicate is never dropped: `drop` writes over it first.
             (unsafe { event_at(read).replace(event_at(write).read()) }, read)
         });
-        let buffer = Self { slice, address, displaced, uploads: uploads.clone() };
-        // Allocation is itself queued work.
-        if uploads.stream != *stream {
-            uploads.stream.join(stream)?;
-        }
-        Ok(buffer)
+        Ok(Self { slice, address, displaced, _uploads: uploads.clone() })
     }
 
     /// It is used here by hand, since cudarc leaves it alone while it has made no stream.
@@ -94,27 +112,25 @@ impl DeviceBuffer {
         unsafe { self.slice.transmute_mut(len) }
     }
 
-    /// Leaves a new buffer of the same size in its place, and returns the memory with `stream` for its home.
+    /// The memory, with `stream` for its home.
     ///
     /// # Safety
-    /// Its first `len` elements must be valid as `T`, once the work that `stream` waits for has ended.
-    pub unsafe fn replace_and_give<T>(
-        &mut self,
+    /// Its first `len` elements must be valid as `T`, and `stream` must follow every use so far.
+    pub unsafe fn into_slice<T>(
+        self,
         stream: &Arc<CudaStream>,
         len: usize,
     ) -> Result<CudaSlice<T>, Error> {
-        let new = Self::new(&self.uploads, self.slice.len())?;
-        self.make_follow(stream)?;
-        let mut old = mem::ManuallyDrop::new(mem::replace(self, new));
+        let mut old = mem::ManuallyDrop::new(self);
         // SAFETY: `old` is never dropped or used again, and its slice has its own event back, as in `drop`.
         // The memory then has one owner, and is as the caller promised.
         let mut owned = unsafe {
             if let Some((event, offset)) = old.displaced.take() {
                 (&raw mut old.slice).byte_add(offset).cast::<CudaEvent>().write(event);
             }
-            let (slice, _uploads) = (ptr::read(&old.slice), ptr::read(&old.uploads));
-            stream.upgrade_device_ptr(slice.leak(), len)
-        };
+            let (slice, _uploads) = (ptr::read(&old.slice), ptr::read(&old._uploads));
+            rehome(slice, stream, len)
+        }?;
         // Now cudarc orders a use on any other stream after the upload too, even one that is made later.
         if let SyncOnDrop::Record(Some((written, _))) = &owned.device_ptr_mut(stream).1
         {

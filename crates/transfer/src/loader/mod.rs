@@ -73,10 +73,10 @@ impl Loader {
     /// Nor to more batches than would fill this, if each were as large as the largest so far.
     pub const MAX_HELD_BYTES: u64 = slot_pool::MAX_HELD_BYTES;
 
-    /// With a worker for each core but one, up to 8, and a depth of two more than that.
+    /// With a worker for each core, up to 8, and a depth of two more than that.
     pub fn new(context: &Arc<CudaContext>) -> Result<Self, Error> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let workers = (cores - 1).clamp(1, DEFAULT_WORKERS);
+        let workers = cores.min(DEFAULT_WORKERS);
         Self::with_workers(context, workers, workers + 2)
     }
 

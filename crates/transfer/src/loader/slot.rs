@@ -4,8 +4,10 @@ use super::device_buffer::DeviceBuffer;
 use super::uploads::Uploads;
 use crate::capture::{Relaxed, require_not_capturing};
 use crate::context::settle;
-use crate::order::{Direction, mark, sleep_on};
+use crate::order::{Direction, sleep_on};
+use crate::stores::zero;
 use crate::{Error, PinnedBuffer};
+use cudarc::driver::sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC;
 use cudarc::driver::{CudaEvent, CudaStream};
 use std::mem;
 use std::ptr::NonNull;
@@ -13,11 +15,13 @@ use std::sync::Arc;
 
 #[derive(Default)]
 pub struct Slot {
-    /// A pair for each tensor, in the order in which they are asked for.
-    buffers: Vec<(PinnedBuffer<u8>, DeviceBuffer)>,
+    /// A pair for each tensor, in the order in which they are asked for. A device buffer that the
+    /// user has taken is replaced by the next worker to need it.
+    buffers: Vec<(PinnedBuffer<u8>, Option<DeviceBuffer>)>,
     /// The bytes of each that the present batch has.
     lens: Vec<usize>,
-    /// These fire once the GPU has finished with the pinned buffers, and with the others.
+    /// These fire once the GPU has finished with the pinned buffers, and with the others. Each is
+    /// recorded again for every batch.
     sent: Option<CudaEvent>,
     used: Option<CudaEvent>,
     /// Work may have been queued that no event covers.
@@ -58,10 +62,11 @@ impl Slot {
     ) -> Result<(usize, NonNull<u8>), Error> {
         let (index, _relaxed) = (self.lens.len(), Relaxed::enter()?);
         match self.buffers.get_mut(index).and_then(|(host, _)| host.get_mut(..bytes)) {
-            Some(room) if zeroed => room.fill(0),
+            // SAFETY: the room is that long.
+            Some(room) if zeroed => unsafe { zero(room.as_mut_ptr(), bytes) },
             Some(_) => {}
             None => {
-                require_not_capturing(&uploads.home)?;
+                require_not_capturing(&uploads.stream)?;
                 let grows = index < self.buffers.len();
                 let room =
                     if grows { bytes.saturating_add(bytes / 2) } else { bytes.max(1) };
@@ -71,11 +76,18 @@ impl Slot {
                     self.buffers.remove(index);
                 }
                 let host = PinnedBuffer::zeroed(uploads.home.context(), room)?;
-                self.buffers.insert(index, (host, DeviceBuffer::new(uploads, room)?));
+                self.buffers.insert(index, (host, None));
             }
         }
+        let (host, device) = &mut self.buffers[index];
+        if device.is_none() {
+            *device = Some(DeviceBuffer::new(uploads, host.len())?);
+            self.unmarked = true;
+            record(&mut self.sent, &uploads.stream)?;
+            self.unmarked = false;
+        }
         self.lens.push(bytes);
-        Ok((index, self.buffers[index].0.start()))
+        Ok((index, host.start()))
     }
 
     /// Nothing may touch the pinned buffers again until `begin` has returned.
@@ -83,8 +95,9 @@ impl Slot {
         self.wait(true)?;
         let _relaxed = Relaxed::enter()?;
         require_not_capturing(stream)?;
-        (self.used, self.unmarked) = (None, true);
+        self.unmarked = true;
         for ((host, device), &bytes) in self.buffers.iter_mut().zip(&self.lens) {
+            let device = device.as_ref().ok_or(Error::ForeignTensor)?;
             device.make_follow(stream)?;
             // SAFETY: both have room for `bytes`. `wait` comes before either is written or
             // freed, and leaks them unless the copy has ended.
@@ -98,7 +111,8 @@ impl Slot {
             }?;
             device.note_use(stream)?;
         }
-        (self.sent, self.unmarked) = (Some(mark(stream)?), false);
+        record(&mut self.sent, stream)?;
+        self.unmarked = false;
         Ok(())
     }
 
@@ -107,18 +121,19 @@ impl Slot {
         if self.unmarked && !settle(stream.context()) {
             return Err(Error::Unordered);
         }
-        self.used.iter().chain(&self.sent).try_for_each(|event| stream.wait(event))?;
+        self.make_follow(stream)?;
         self.unmarked = true;
         Ok(())
     }
 
     pub fn end_use(&mut self, stream: &CudaStream) -> Result<(), Error> {
-        (self.used, self.unmarked) = (Some(mark(stream)?), false);
+        record(&mut self.used, stream)?;
+        self.unmarked = false;
         Ok(())
     }
 
     /// Orders `stream` after the upload, and after each use that has been marked.
-    pub fn make_follow(&self, stream: &CudaStream) -> Result<(), Error> {
+    fn make_follow(&self, stream: &CudaStream) -> Result<(), Error> {
         Ok(self
             .used
             .iter()
@@ -126,13 +141,34 @@ impl Slot {
             .try_for_each(|event| stream.wait(event))?)
     }
 
-    pub fn device(&self, index: usize) -> &DeviceBuffer {
-        &self.buffers[index].1
+    pub fn device(&self, index: usize) -> Result<&DeviceBuffer, Error> {
+        self.buffers[index].1.as_ref().ok_or(Error::ForeignTensor)
     }
 
-    pub fn device_mut(&mut self, index: usize) -> &mut DeviceBuffer {
-        &mut self.buffers[index].1
+    pub fn device_mut(&mut self, index: usize) -> Result<&mut DeviceBuffer, Error> {
+        self.buffers[index].1.as_mut().ok_or(Error::ForeignTensor)
     }
+
+    /// Gives up a device buffer, with `stream` ordered after its upload and every use.
+    pub fn take_device(
+        &mut self,
+        index: usize,
+        stream: &CudaStream,
+    ) -> Result<DeviceBuffer, Error> {
+        self.make_follow(stream)?;
+        self.device(index)?.make_follow(stream)?;
+        self.buffers[index].1.take().ok_or(Error::ForeignTensor)
+    }
+}
+
+fn record(event: &mut Option<CudaEvent>, stream: &CudaStream) -> Result<(), Error> {
+    require_not_capturing(stream)?;
+    match event {
+        Some(event) => event.record(stream)?,
+        // Workers may wait for many steps, so they sleep on it.
+        None => *event = Some(stream.record_event(Some(CU_EVENT_BLOCKING_SYNC))?),
+    }
+    Ok(())
 }
 
 impl Drop for Slot {

@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 
 pub struct Uploads {
     pub stream: Arc<CudaStream>,
-    /// Where device buffers are allocated and freed. Their views show it to the user, who must
+    /// Where device buffers are freed. Their views show it to the user, who must
     /// never get a stream that cudarc does not know of.
     pub home: Arc<CudaStream>,
     /// Whether cudarc did not make the stream, which is then ours to destroy.

@@ -1,10 +1,10 @@
 //! One large copy between two slices of the host's, shared among a thread pool.
 
 use super::WORTH_SHARING;
-use super::copy::{Stores, copy_runs};
 use super::sync::WINDOW;
 use super::thread_pool::ThreadPool;
 use crate::Error;
+use crate::stores::{Stores, copy_runs};
 use std::ptr::with_exposed_provenance_mut;
 
 const PIECE: usize = 256 << 10;

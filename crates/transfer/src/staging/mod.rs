@@ -1,7 +1,6 @@
 //! Ordinary memory to and from the GPU, at the speed of the link.
 
 mod copier;
-mod copy;
 mod copy_kernel;
 mod plan;
 mod produce;
@@ -22,8 +21,8 @@ use super::Error;
 use super::capture::Relaxed;
 use super::context::settle_stream;
 use super::order::{self, Direction};
+use super::stores::copy_runs;
 use bytemuck::Pod;
-use copy::copy_runs;
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES;
 use cudarc::driver::{CudaContext, CudaStream, DevicePtr, DevicePtrMut};
 use ring::Purpose;

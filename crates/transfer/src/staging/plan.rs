@@ -1,8 +1,8 @@
 //! How one transfer is cut up. The sizes were tuned on Xeon hosts with PCIe 5.0.
 
-use super::copy::Stores;
 use super::sync::WINDOW;
 use crate::order::Direction;
+use crate::stores::Stores;
 use std::ops::Range;
 
 pub const PINNED_BYTES: usize = 64 << 20;

@@ -1,6 +1,5 @@
 //! Uploads whose bytes the caller's own code makes, a piece at a time, on the stager's threads.
 
-use super::copy::{Aligned, Stores, copy_runs};
 use super::plan::LARGEST_ELEMENT;
 use super::ring::Purpose;
 use super::ring::{Job, Piece};
@@ -10,6 +9,7 @@ use crate::Error;
 use crate::block::bytes_of;
 use crate::capture::Relaxed;
 use crate::order::Direction;
+use crate::stores::{Aligned, Stores, copy_runs};
 use bytemuck::Pod;
 use cudarc::driver::{CudaStream, DevicePtrMut};
 use std::cell::Cell;

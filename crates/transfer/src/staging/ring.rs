@@ -1,7 +1,6 @@
 //! The pipeline: the thread pool copies pieces between ordinary memory and a pinned ring, while
 //! the calling thread sends whole runs of pieces across the link, on one stream.
 
-use super::copy::{Stores, can_demote};
 use super::copy_kernel::{self, CopyKernel, Launches};
 use super::plan::{PINNED_BYTES, Plan, Writers};
 use super::segments::Segments;
@@ -10,6 +9,7 @@ use crate::Error;
 use crate::block::Block;
 use crate::capture::require_not_capturing;
 use crate::order::Direction;
+use crate::stores::{Stores, can_demote};
 use cudarc::driver::{CudaContext, CudaEvent, CudaStream};
 use std::collections::VecDeque;
 use std::ops::Range;

@@ -1,6 +1,5 @@
 //! A transfer that cannot have the ring: one piece at a time, through ordinary memory.
 
-use super::copy::{Aligned, Stores};
 use super::plan::LARGEST_ELEMENT;
 use super::ring::{Job, Piece};
 use super::segments::Segments;
@@ -8,6 +7,7 @@ use crate::Error;
 use crate::capture::require_not_capturing;
 use crate::context::settle_stream;
 use crate::order::Direction;
+use crate::stores::{Aligned, Stores};
 
 /// # Safety
 /// `device` must stay valid, and ours alone if it is written, until this returns.

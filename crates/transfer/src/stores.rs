@@ -1,4 +1,4 @@
-//! Copying bytes on the CPU, through its caches or past them.
+//! Copying and zeroing bytes on the CPU, through its caches or past them.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stores {
@@ -54,25 +54,61 @@ pub unsafe fn copy_runs(
     }
 }
 
+/// Beyond a core's own cache, an ordinary store first reads from RAM the line that it overwrites.
+#[cfg(target_arch = "x86_64")]
+const WORTH_STREAMING: usize = 2 << 20;
+
+/// # Safety
+/// As for `ptr::write_bytes`.
+pub unsafe fn zero(start: *mut u8, bytes: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if bytes >= WORTH_STREAMING && is_x86_feature_detected!("avx2") {
+        // SAFETY: the caller's promise, and AVX2 is there.
+        return unsafe { avx2::stream_zeros(start, bytes) };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { start.write_bytes(0, bytes) };
+}
+
 #[cfg(target_arch = "x86_64")]
 mod avx2 {
     use std::arch::asm;
     use std::arch::x86_64::*;
+    use std::ops::Range;
 
     const LINE: usize = 64;
 
     /// The processor's own prefetcher stops at the end of each page.
     const READ_AHEAD: usize = 4096;
 
+    /// Only whole cache lines stream well.
+    fn whole_lines(start: *mut u8, bytes: usize) -> Range<usize> {
+        let head = (start.addr().wrapping_neg() % LINE).min(bytes);
+        head..bytes - (bytes - head) % LINE
+    }
+
+    /// # Safety
+    /// As for `zero`.
+    #[target_feature(enable = "avx2")]
+    pub unsafe fn stream_zeros(start: *mut u8, bytes: usize) {
+        let lines = whole_lines(start, bytes);
+        // SAFETY: every offset is within the bytes, and each streamed address is aligned.
+        unsafe {
+            start.write_bytes(0, lines.start);
+            start.add(lines.end).write_bytes(0, bytes - lines.end);
+            for at in lines.step_by(LINE / 2) {
+                _mm256_stream_si256(start.add(at).cast(), _mm256_setzero_si256());
+            }
+        }
+        _mm_sfence();
+    }
+
     /// # Safety
     /// As for `copy_runs`.
     #[target_feature(enable = "avx2")]
     pub unsafe fn stream_runs(runs: impl Iterator<Item = (*const u8, *mut u8, usize)>) {
         for (from, to, bytes) in runs {
-            // Only whole cache lines stream well.
-            let head = to.addr().wrapping_neg() % LINE;
-            let head = head.min(bytes);
-            let tail = bytes - (bytes - head) % LINE;
+            let Range { start: head, end: tail } = whole_lines(to, bytes);
             // SAFETY: every offset is within the run, and each streamed address is aligned.
             // A prefetch may name any address.
             unsafe {
@@ -135,6 +171,20 @@ mod avx2 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn zeroing_clears_exactly_its_bytes_at_any_alignment() {
+        let mut random = fastrand::Rng::with_seed(11);
+        for least in [0, 2 << 20].repeat(20) {
+            let (start, bytes) = (random.usize(..130), least + random.usize(..130));
+            let (mut found, mut expected) =
+                (vec![1; least + 300], vec![1; least + 300]);
+            expected[start..][..bytes].fill(0);
+            // SAFETY: the range is within the vector.
+            unsafe { zero(found[start..].as_mut_ptr(), bytes) };
+            assert!(found == expected, "{bytes} from {start}");
+        }
+    }
 
     #[test]
     fn every_kind_copies_exactly_its_bytes_at_any_alignment() {
