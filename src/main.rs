@@ -40,6 +40,7 @@ experiments! {
     threaded_pinning,
     wire_speed,
     stager_costs,
+    library_costs,
     prefetch,
     send_less,
     load_model,

@@ -1,20 +1,22 @@
-//! Trains a small classifier with candle, fed in one of four ways, and prints the time of a step.
+//! Trains a small classifier with candle, and prints the time of a step in each epoch.
 //!
-//! Usage: candle-training plain|loader|loader-untracked|resident [SIDE]
+//! Usage: candle-training WAYS [SIDE [EPOCHS [STEPS]]]
+//!
+//! WAYS is a list with commas. Each way of feeding has a model of its own, and they take turns. The
+//! ways are plain, loader, loader-untracked and resident.
 
 use candle_core::cuda::{CudaDType, CudaStorage, cudarc::driver::CudaSlice};
 use candle_core::{DType, Device, Module, Shape, Storage, Tensor, op::BackpropOp};
 use candle_nn::{Optimizer, SGD, Sequential, VarBuilder, VarMap, linear, loss};
 use cpu_time::ProcessTime;
 use inflight::transfer::{AnyError, Loader, PinnedPool, download_from};
+use std::num::NonZeroUsize;
 use std::time::Instant;
 
 const BATCH: usize = 512;
 const IMAGES: usize = 8192;
 const CLASSES: usize = 10;
 const WARM_UP: usize = 20;
-const EPOCHS: usize = 3;
-const STEPS: usize = 100;
 
 struct Dataset {
     /// The bytes of one image.
@@ -25,8 +27,11 @@ struct Dataset {
 impl Dataset {
     fn new(side: usize) -> Self {
         let size = 3 * side * side;
-        let pixel = |at: usize| (at % size * (1 + at / size % CLASSES) % 251) as u8;
-        Self { size, pixels: (0..IMAGES * size).map(pixel).collect() }
+        let image = |class| (0..size).map(move |at| (at * (1 + class) % 251) as u8);
+        let mut pixels = Vec::from_iter((0..CLASSES).flat_map(image))
+            .repeat(IMAGES.div_ceil(CLASSES));
+        pixels.truncate(IMAGES * size);
+        Self { size, pixels }
     }
 
     /// One step's images and labels, which are scattered as after a shuffle.
@@ -153,39 +158,52 @@ fn loaded(
 }
 // ANCHOR_END: loaded
 
-fn main() -> Result<(), AnyError> {
-    let mut words = std::env::args().skip(1);
-    let way = words.next().unwrap_or("loader".into());
-    let data = Dataset::new(words.next().map_or(Ok(128), |side| side.parse())?);
+/// Trains for so many steps, and returns their losses.
+type Train<'a> = Box<dyn FnMut(usize) -> Result<Vec<f32>, AnyError> + 'a>;
+
+fn set_up<'a>(way: &str, data: &'a Dataset) -> Result<Train<'a>, AnyError> {
     let device = Device::new_cuda(0)?;
     let context = device.as_cuda_device()?.cuda_stream().context().clone();
     if way == "loader-untracked" {
         // SAFETY: candle uses one stream on this one thread, and the loader makes its own waits.
         unsafe { context.disable_event_tracking() };
     }
-    let mut feeders = match &*way {
-        "plain" | "resident" => None,
-        "loader" | "loader-untracked" => {
-            Some((Loader::new(&context)?, PinnedPool::new(&context, 1 << 20)))
-        }
-        _ => return Err(format!("no way is named {way:?}").into()),
-    };
     device.set_seed(1)?;
     let mut model = Model::new(data.size, &device)?;
-    let mut train = |steps| match &mut feeders {
-        Some(feeders) => loaded(&mut model, &data, &device, feeders, steps),
-        None if way == "resident" => resident(&mut model, &data, &device, steps),
-        None => plain(&mut model, &data, &device, steps),
-    };
-    let first = train(WARM_UP)?[0];
-    let (mut times, mut last, cpu) = (Vec::new(), first, ProcessTime::now());
-    for _ in 0..EPOCHS {
-        let start = Instant::now();
-        last = train(STEPS)?[STEPS - 1];
-        times.push(start.elapsed().as_micros() / STEPS as u128);
+    Ok(match way {
+        "plain" => Box::new(move |steps| plain(&mut model, data, &device, steps)),
+        "resident" => Box::new(move |steps| resident(&mut model, data, &device, steps)),
+        "loader" | "loader-untracked" => {
+            let mut feeders =
+                (Loader::new(&context)?, PinnedPool::new(&context, 1 << 20));
+            Box::new(move |steps| {
+                loaded(&mut model, data, &device, &mut feeders, steps)
+            })
+        }
+        _ => return Err(format!("no way is named {way:?}").into()),
+    })
+}
+
+fn main() -> Result<(), AnyError> {
+    let words = Vec::from_iter(std::env::args().skip(1));
+    let word = |index: usize, usual| words.get(index).map_or(usual, String::as_str);
+    let (data, mut ways) = (Dataset::new(word(1, "128").parse()?), Vec::new());
+    for way in word(0, "loader").split(',') {
+        let mut train = set_up(way, &data)?;
+        train(WARM_UP)?;
+        ways.push((way, train));
     }
-    println!("Microseconds a step, in each epoch: {times:?}");
-    println!("Of CPU time: {}", cpu.elapsed().as_micros() / (EPOCHS * STEPS) as u128);
-    println!("The loss went from {first} to {last}");
+    let steps = word(3, "100").parse::<NonZeroUsize>()?.get();
+    for _ in 0..word(2, "3").parse::<usize>()? {
+        for (way, train) in &mut ways {
+            let (start, cpu) = (Instant::now(), ProcessTime::now());
+            let loss = train(steps)?[steps - 1];
+            let [step, cpu] = [start.elapsed(), cpu.elapsed()]
+                .map(|time| time.as_micros() / steps as u128);
+            println!(
+                "{way}: {step} µs a step, and {cpu} µs of CPU time. The loss is {loss}"
+            );
+        }
+    }
     Ok(())
 }

@@ -18,11 +18,14 @@ FEEDS = {
 }
 SERVERS = {
     "blocking": ("spawn_blocking", "pageable"),
-    "awaited": ("Awaited", "pinned"),
-    "awaited-untracked": ("Awaited, tracking off", "pinned"),
+    "round-trip": ("A round trip", "pinned"),
+    "awaited": ("Two transfers", "pinned"),
+    "awaited-untracked": ("Two transfers, tracking off", "pinned"),
 }
 THREADS = {1: "1,2", 256: "2,4,8"}
 BATCH = 512
+# For each side of an image: the epochs, and the steps in each.
+LENGTHS = {128: ("7", "50"), 32: ("15", "100")}
 
 
 def keep_to(cores: int | None) -> str:
@@ -41,26 +44,22 @@ def time_candle(side: int, cores: int | None, recording: Recording) -> None:
     title = f"A step of candle, on {BATCH} images of {side} by {side} pixels"
     recording.figure(figure, title + f", with {cores} cores" * bool(cores))
     feeds = list(FEEDS)[:2] if cores else list(FEEDS)
-    times: dict[str, list[int]] = defaultdict(list)
-    cpu: dict[str, list[int]] = defaultdict(list)
-    # Whether tracking runs is a matter of the whole process, so each way has its own.
-    for feed in [*feeds, *reversed(feeds), *feeds * (side == 32)]:
-        steps, used, losses = run(["candle-training", feed, str(side)]).stdout.splitlines()
-        times[feed] += [1000 * us for us in numbers(steps)]
-        cpu[feed] += numbers(used)
-        if feed != "resident":
-            recording.outputs[f"losses/{side}/{feed}"] = losses
+    said = run(["candle-training", ",".join(feeds), str(side), *LENGTHS[side]]).stdout
     for feed in feeds:
         label, role = FEEDS[feed]
-        recording.samples(f"{figure}/{feed}", label, role, times[feed], moved)
-        recording.value(f"cpu/{figure}/{feed}", label, 1000 * median(cpu[feed]), "nanoseconds")
+        epochs = [line for line in said.splitlines() if line.startswith(f"{feed}:")]
+        times, cpu = ([1000 * numbers(line)[at] for line in epochs] for at in (0, 1))
+        recording.samples(f"{figure}/{feed}", label, role, times, moved)
+        recording.value(f"cpu/{figure}/{feed}", label, median(cpu), "nanoseconds")
+        if feed != "resident" and not cores:
+            recording.outputs[f"losses/{side}/{feed}"] = " ".join(one.split()[-1] for one in epochs)
 
 
 def time_server(clients: int, cores: int | None, recording: Recording) -> None:
     figure = f"server_{clients}{keep_to(cores)}"
     title = f"Time for each reply, with {clients} client{'s' * (clients > 1)}"
     recording.figure(figure, title + f" and {cores} cores" * bool(cores))
-    seconds = "0.1" if clients == 1 else "0.2"
+    seconds = "0.08" if clients == 1 else "0.16"
     command = ["gpu-server", ",".join(SERVERS), str(clients), seconds]
     said = run([*command, str(cores or THREADS[clients]), "7"]).stdout
     recording.outputs[figure] = said
@@ -89,12 +88,13 @@ def keep_report(name: str, command: Command, recording: Recording) -> None:
 
 for command in [
     *(["candle-training", way, "32"] for way in ("loader", "loader-untracked")),
-    *(["gpu-server", way, "256", "1"] for way in ("awaited", "awaited-untracked")),
+    *(["gpu-server", way, "256", "1"] for way in SERVERS if way != "blocking"),
 ]:
     name = f"clean/{command[0]}/{command[1]}"
-    case(name, at_once=4)(partial(keep_report, name, command))
+    case(name, at_once=5)(partial(keep_report, name, command))
 for cores in None, 2:
-    for side in 128, 32:
-        case(f"candle/{side}/{cores}")(partial(time_candle, side, cores))
+    for side in LENGTHS:
+        case(f"candle/{side}/{cores}", is_repeated=not cores)(partial(time_candle, side, cores))
     for clients in THREADS:
-        case(f"server/{clients}/{cores}")(partial(time_server, clients, cores))
+        name = f"server/{clients}/{cores}"
+        case(name, is_repeated=not cores)(partial(time_server, clients, cores))

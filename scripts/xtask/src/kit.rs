@@ -129,6 +129,7 @@ fn plan(project: &Project, kit: &Path, has_candle: bool) -> Result<serde_json::V
             only(&|name| {
                 examples.iter().any(|one| one == name)
                     || [PEER, "remedies"].contains(&name)
+                    || (has_candle && name == "programs")
             }),
         ),
         (OTHER_RUNS[1], only(&|name| THIRD_RUN.contains(&name))),

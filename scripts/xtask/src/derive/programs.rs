@@ -16,10 +16,10 @@ pub fn derive(raw: &Recording, shown: &mut Recording) -> Result<(), String> {
     let passed = passed.map(|(name, report)| {
         (name.to_owned(), report.followed_all() && report.all().count() == 0)
     });
-    shown.claims.extend([
-        score("same_losses", &Vec::from_iter(agreed), 100),
-        score("no_races", &Vec::from_iter(passed), 100),
-    ]);
+    shown.claims.push(score("same_losses", &Vec::from_iter(agreed), 100));
+    // The second run only times them.
+    let passed = Vec::from_iter(passed);
+    shown.claims.extend((!passed.is_empty()).then(|| score("no_races", &passed, 100)));
     // That way uploads nothing, so it has no bandwidth.
     let resident =
         shown.series.iter_mut().filter(|one| one.name.ends_with("/resident"));
