@@ -108,6 +108,19 @@ driver_tests! {
         });
     }
 
+    fn one_look_at_a_fault_fails_everyone_who_waits_for_a_buffer() {
+        let pool = PinnedPool::new(&Rig::plain().context, 4096);
+        let _held = pool.take::<u8>(1).unwrap();
+        let mut line = Vec::from_iter((0..300).map(|_| Box::pin(pool.acquire::<u8>(1))));
+        assert!(line.iter_mut().all(|one| one.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending()));
+        let before = counters().calls;
+        fail(0, u64::MAX);
+        let answers = Vec::from_iter(line.into_iter().map(block_on));
+        fail(0, 0);
+        assert!(answers.iter().all(|answer| matches!(answer, Err(Error::Driver(_)))));
+        assert!((1..100).contains(&(counters().calls - before)));
+    }
+
     fn taken_slices_fail_cleanly() {
         let rig = Rig::plain();
         let mut loader = Loader::with_workers(&rig.context, 1, 1).unwrap();

@@ -3,13 +3,14 @@
 use super::Error;
 use super::capture::Relaxed;
 use super::context::bind;
+use super::scratch::Scratch;
 use super::stores::zero;
 use cudarc::driver::{CudaContext, CudaEvent, DriverError, result, sys};
 use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
 
 /// The driver aligns pinned allocations to at least this.
-const ALIGNMENT: usize = 256;
+pub(super) const ALIGNMENT: usize = 256;
 
 /// One allocation of cacheable pinned memory, every byte of it initialised.
 pub(super) struct Block {
@@ -17,8 +18,7 @@ pub(super) struct Block {
     pub bytes: usize,
     context: Arc<CudaContext>,
     event: OnceLock<Arc<CudaEvent>>,
-    /// The address of the device memory that round trips use.
-    scratch: Option<sys::CUdeviceptr>,
+    scratch: Option<Scratch>,
 }
 
 // SAFETY: a block is the one owner of its memory, and any thread may free it.
@@ -76,16 +76,12 @@ impl Block {
         Ok(self.event.get_or_init(|| Arc::new(event)).clone())
     }
 
-    /// Two stretches of device memory, each as long as the block, which live as long as it does.
-    /// The context must be bound.
-    pub fn scratch(&mut self) -> Result<[sys::CUdeviceptr; 2], Error> {
-        let half = self.bytes.next_multiple_of(ALIGNMENT);
-        let start = match self.scratch {
-            Some(start) => start,
-            // SAFETY: whoever gets the addresses writes the memory before reading it.
-            None => *self.scratch.insert(unsafe { result::malloc_sync(2 * half) }?),
-        };
-        Ok([start, start + half as sys::CUdeviceptr])
+    /// Device memory that lives as long as the block. The context must be bound.
+    pub fn scratch(&mut self) -> Result<&mut Scratch, Error> {
+        Ok(match &mut self.scratch {
+            Some(scratch) => scratch,
+            none => none.insert(Scratch::new(self.bytes)?),
+        })
     }
 }
 
@@ -97,10 +93,9 @@ impl Drop for Block {
         // block until that copy has ended.
         let _ = bind(&self.context)
             .and_then(|()| unsafe { result::free_host(self.start.as_ptr().cast()) });
-        if let Some(scratch) = self.scratch {
-            // SAFETY: likewise, from `malloc_sync`.
-            let _ = bind(&self.context)
-                .and_then(|()| unsafe { result::free_sync(scratch) });
+        if let Some(scratch) = self.scratch.take() {
+            // SAFETY: likewise.
+            let _ = bind(&self.context).map(|()| unsafe { scratch.free() });
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Binding a context, and waiting for it after an error.
 
 use super::Error;
-use cudarc::driver::{CudaContext, CudaStream, DriverError, result};
+use super::capture::Relaxed;
+use cudarc::driver::{CudaContext, CudaStream, DriverError, result, sys};
 
 /// Unlike cudarc's `bind_to_thread`, this is not failed by an error that some unrelated
 /// drop has left in the context, and does not swallow that error.
@@ -26,6 +27,13 @@ pub fn require_context(
 #[must_use]
 pub fn settle(context: &CudaContext) -> bool {
     bind(context).and_then(|()| result::ctx::synchronize()).is_ok()
+}
+
+/// As `settle`, but false only if a capture is in the way, so that it is worth trying again.
+pub fn settle_unless_capturing(context: &CudaContext) -> bool {
+    let _relaxed = Relaxed::enter();
+    bind(context).and_then(|()| result::ctx::synchronize())
+        != Err(DriverError(sys::CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED))
 }
 
 /// As `settle`, for work on one stream. Only if that cannot be waited for is the context.

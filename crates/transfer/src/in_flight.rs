@@ -1,7 +1,7 @@
 //! Keeping buffers from everyone until the queued work that uses them has ended.
 
 use super::capture::{Relaxed, is_captured};
-use super::context::settle;
+use super::context::{settle, settle_unless_capturing};
 use super::order::{has_fired, nap_until};
 use super::watcher::{self, Cancelled, Watch};
 use super::{Buffers, Error, Failure, PinnedBuffer};
@@ -91,6 +91,7 @@ impl<B: Held<Element: Pod> + 'static> InFlight<B> {
         };
         match in_flight.done.as_ref().err().cloned() {
             None => Ok(in_flight),
+            Some(error) if in_flight.is_async => Err(Failure::new(error, None)),
             Some(error) => Err(in_flight.abandon(error)),
         }
     }
@@ -196,10 +197,13 @@ struct Unwanted<B: Held>(InFlight<B>);
 unsafe impl<B: Held<Element: Pod>> Send for Unwanted<B> {}
 
 impl<B: Held<Element: Pod>> Cancelled for Unwanted<B> {
-    /// A capture would record the freeing of a device buffer.
+    /// A capture would record the freeing of a device buffer. With no event, it would also fail the
+    /// wait for the context, and the pool would lose its buffer for good.
     fn is_ripe(&self) -> bool {
         let Self(in_flight) = self;
-        in_flight.is_done() != Ok(false)
-            && !in_flight.buffers().and_then(Held::freed_on).is_some_and(is_captured)
+        let Some(buffers) = in_flight.buffers() else { return true };
+        let is_done = |_| settle_unless_capturing(buffers.host().context());
+        in_flight.is_done().unwrap_or_else(is_done)
+            && !buffers.freed_on().is_some_and(is_captured)
     }
 }

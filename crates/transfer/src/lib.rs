@@ -93,6 +93,7 @@ mod pinned;
 mod pool;
 mod prefetch;
 mod round_trip;
+mod scratch;
 mod staging;
 mod stores;
 mod transfer;

@@ -9,7 +9,7 @@ use super::order::Direction;
 use super::pinned::Storage;
 use super::{Error, Lent, PinnedBuffer, PinnedPool};
 use bytemuck::Pod;
-use cudarc::driver::{CudaStream, result};
+use cudarc::driver::CudaStream;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::slice;
 use std::sync::Arc;
@@ -25,8 +25,8 @@ impl PinnedPool {
     /// and waits only once. It waits its turn for a buffer as [`acquire`](Self::acquire) does, and
     /// may be dropped at any time. The task itself copies the input and the output.
     ///
-    /// It takes one pinned buffer, as large as the larger of the two. That buffer then keeps
-    /// twice its size on the GPU, for as long as it is in the pool.
+    /// It takes one pinned buffer, as large as the larger of the two. At its first round trip that buffer
+    /// allocates twice its size on the GPU, on the task's thread, and keeps that while it is in the pool.
     ///
     /// ```no_run
     /// # use inflight_transfer::*;
@@ -55,37 +55,29 @@ impl PinnedPool {
         let mut in_flight = {
             require_not_capturing(stream)?;
             let relaxed = Relaxed::enter().map_err(Error::from)?;
-            let [from, to] = block.block_mut().scratch()?;
+            let scratch = block.block_mut().scratch()?;
+            // SAFETY: the scratch has room for either side, and is ours alone. Whatever happens,
+            // its block next goes into an `InFlight`, which keeps it.
+            let halves = unsafe { scratch.prepare(stream, [up, down]) };
             let mut host =
                 PinnedBuffer::<u8>::within(context, Storage::Pooled(block), bytes);
             host.is_async = true;
             let start = host.start().as_ptr();
-            let send = || {
+            let sent = halves.and_then(|[from, to]| {
                 let pieces = bytemuck::cast_slice::<T, u8>(input).chunks(PIECE);
-                // SAFETY: the block and both halves of its scratch have room for either side, and are ours
-                // alone. Whatever happens, `host` next goes into an `InFlight`, which keeps all three.
-                unsafe {
-                    if down > 0 {
-                        result::memset_d8_async(to, 0, down, stream.cu_stream())?;
-                    }
-                    for (at, piece) in (0..).step_by(PIECE).zip(pieces) {
-                        start
-                            .add(at)
-                            .copy_from_nonoverlapping(piece.as_ptr(), piece.len());
-                        Direction::Up.queue(
-                            stream,
-                            start.add(at),
-                            from + at as u64,
-                            piece.len(),
-                        )?;
+                for (at, piece) in (0..).step_by(PIECE).zip(pieces) {
+                    // SAFETY: as above, and the same goes for the block.
+                    unsafe {
+                        let (room, len) = (start.add(at), piece.len());
+                        room.copy_from_nonoverlapping(piece.as_ptr(), len);
+                        Direction::Up.queue(stream, room, from + at as u64, len)?;
                     }
                 }
-                Ok::<_, Error>(())
-            };
-            let sent = send();
+                Ok([from, to])
+            });
             drop(relaxed);
             let worked = catch_unwind(AssertUnwindSafe(|| {
-                sent?;
+                let [from, to] = sent?;
                 work(
                     &mut Lent::new(stream, (from, input.len())),
                     &mut Lent::new(stream, (to, output_len)),

@@ -33,6 +33,50 @@ driver_tests! {
         }
     }
 
+    fn reading_past_the_end_finds_nothing_of_an_earlier_request() {
+        let rig = Rig::plain();
+        let pool = PinnedPool::new(&rig.context, 4096);
+        assert!(block_on(echo(&rig, &pool, &[7; 4096], 4096)).unwrap() == [7; 4096]);
+        let trip = pool.round_trip(&rig.stream, &[0u8], 1, |input, output: &mut Lent<u8>| {
+            let mut seen = [[1; 4096]; 2];
+            rig.stream.memcpy_dtoh(input, &mut seen[0])?;
+            rig.stream.memcpy_dtoh(output, &mut seen[1])?;
+            assert!(seen == [[0; 4096]; 2]);
+            Ok::<_, Error>(())
+        });
+        assert_eq!((block_on(trip), pool.pinned_bytes()), (Ok(vec![0]), 4096));
+    }
+
+    fn work_that_leaves_a_capture_open_does_not_cost_the_pool_its_buffer() {
+        let rig = Rig::untracked();
+        let pool = PinnedPool::new(&rig.context, 4096);
+        let trip = pool.round_trip(&rig.stream, &[1u8], 1, |_, _: &mut Lent<u8>| {
+            Ok::<_, Error>(rig.stream.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED)?)
+        });
+        assert_eq!(block_on(trip), Err(Error::Capturing));
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        let _spoiled = rig.stream.end_capture(sys::CUgraphInstantiate_flags(0));
+        assert_eq!(block_on(echo(&rig, &pool, &[5], 1)), Ok(vec![5]));
+    }
+
+    fn a_long_line_of_tasks_that_end_when_woken_is_served() {
+        struct Task(std::sync::Mutex<Option<std::pin::Pin<Box<dyn Future<Output = ()> + Send>>>>);
+        impl std::task::Wake for Task {
+            fn wake(self: Arc<Self>) {
+                drop(self.0.lock().unwrap().take());
+            }
+        }
+        let pool = Arc::new(PinnedPool::new(&Rig::plain().context, 4096));
+        let held = pool.take::<u8>(4096).unwrap();
+        for pool in std::iter::repeat_n(pool.clone(), 50_000) {
+            let task = Arc::new(Task(Some(Box::pin(async move { drop(pool.acquire::<u8>(4096).await) }) as _).into()));
+            let waker = Waker::from(task.clone());
+            assert!(task.0.lock().unwrap().as_mut().unwrap().as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+        }
+        drop(held);
+        assert_eq!(block_on(pool.acquire::<u8>(4096)).unwrap().len(), 4096);
+    }
+
     fn the_two_sides_may_differ_in_type_and_the_future_may_change_threads() {
         let rig = Rig::plain();
         let pool = PinnedPool::new(&rig.context, 4096);

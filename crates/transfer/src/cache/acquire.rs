@@ -7,6 +7,7 @@ use crate::capture::Relaxed;
 use crate::context::bind;
 use crate::watcher::{lock, post};
 use cudarc::driver::{CudaContext, result, sys};
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, Sender};
@@ -47,12 +48,7 @@ pub async fn when_free(cache: &Arc<BlockCache>, bytes: usize) -> Answer {
     };
     if is_first {
         // Whoever has lined up meanwhile counts on that thread too.
-        call_server(cache).unwrap_or_else(|error| {
-            let line = std::mem::take(&mut *lock(&cache.line));
-            line.iter()
-                .filter_map(Weak::upgrade)
-                .for_each(|one| one.give(Err(error.clone())));
-        });
+        call_server(cache).unwrap_or_else(|error| fail_all(cache, &error));
     }
     std::future::poll_fn(|context| {
         let (answer, waker) = &mut *lock(&waiter.answer);
@@ -62,8 +58,24 @@ pub async fn when_free(cache: &Arc<BlockCache>, bytes: usize) -> Answer {
     .await
 }
 
+fn fail_all(cache: &BlockCache, error: &Error) {
+    let line = std::mem::take(&mut *lock(&cache.line));
+    line.iter().filter_map(Weak::upgrade).for_each(|one| one.give(Err(error.clone())));
+}
+
 /// Gives blocks that can be used at once to those who are first in line.
 pub fn offer_idle(cache: &Arc<BlockCache>) {
+    thread_local!(static IS_OFFERING: Cell<bool> = const { Cell::new(false) });
+    // A task that ends as it is woken gives its block straight back. A long line of those would overflow the stack.
+    if IS_OFFERING.replace(true) {
+        let _ = call_server(cache);
+    } else {
+        hand_out(cache);
+        IS_OFFERING.set(false);
+    }
+}
+
+fn hand_out(cache: &Arc<BlockCache>) {
     while let Some(first) = first_in(cache) {
         let mut line = lock(&cache.line);
         if !is_first(&line, &first) {
@@ -134,7 +146,11 @@ fn serve_first(cache: &Arc<BlockCache>, probes: bool) -> Option<Duration> {
         Ok(block) => block.unless_oversized(first.bytes).map(Ok),
         // After a fault, buffers are leaked and fences never pass.
         Err(Error::PoolExhausted { .. }) => {
-            probes.then(|| fault_of(&cache.context)).flatten().map(Err)
+            if let Some(fault) = probes.then(|| fault_of(&cache.context)).flatten() {
+                fail_all(cache, &fault);
+                return Some(Duration::ZERO);
+            }
+            None
         }
         Err(error) => Some(Err(error)),
     };

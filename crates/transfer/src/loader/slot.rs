@@ -71,6 +71,7 @@ impl Slot {
                 let room =
                     if grows { bytes.saturating_add(bytes / 2) } else { bytes.max(1) };
                 if grows {
+                    require_not_capturing(&uploads.home)?;
                     self.used.iter().try_for_each(sleep_on)?;
                     // First, to keep within the bound. Later tensors' buffers move up.
                     self.buffers.remove(index);
@@ -81,10 +82,13 @@ impl Slot {
         }
         let (host, device) = &mut self.buffers[index];
         if device.is_none() {
-            *device = Some(DeviceBuffer::new(uploads, host.len())?);
-            self.unmarked = true;
-            record(&mut self.sent, &uploads.stream)?;
-            self.unmarked = false;
+            let new = DeviceBuffer::new(uploads, host.len())?;
+            if let Err(error) = record(&mut self.sent, &uploads.stream) {
+                // No event covers its allocation, so freeing it could come first.
+                mem::forget(new);
+                return Err(error);
+            }
+            *device = Some(new);
         }
         self.lens.push(bytes);
         Ok((index, host.start()))
