@@ -31,6 +31,7 @@ const SearchTerms = {
   "is-it-async.html#testing-without-a-stopwatch": "cudaEventQuery, cuEventQuery, cudaStreamQuery, try_is_complete",
   "event-flags.html#timing": "cudaEventElapsedTime, cuEventElapsedTime, cudaEventDisableTiming, enable_timing, elapsed_time",
   "event-flags.html#spinning-or-sleeping": "cudaEventBlockingSync, CU_EVENT_BLOCKING_SYNC, cudaDeviceScheduleBlockingSync, wait_sleeping",
+  "owned-transfers.html#in-a-server": "PinnedPool::round_trip, PinnedPool::acquire, spawn_blocking",
   "event-flags.html#across-processes": "cudaIpcGetEventHandle, cuIpcGetEventHandle, cudaIpcOpenEventHandle, cudaEventInterprocess, ipc_handle",
   "stream-priority.html#kernels": "cudaStreamCreateWithPriority, cuStreamCreateWithPriority",
   "wire-speed.html#the-last-step": "Stager::upload_packed, Stager::upload",

@@ -2,7 +2,6 @@
 
 #[path = "copies.rs"]
 mod copies;
-#[allow(dead_code)]
 #[path = "../shared/kernels.rs"]
 mod kernels;
 #[path = "loops.rs"]

@@ -126,7 +126,7 @@ impl<B> Failure<B> {
     /// Your buffers, with whatever part of the copy happened.
     ///
     /// `None` if the driver could not even confirm that the GPU has stopped using them.
-    /// They have then been leaked. An awaited transfer that fails gives `None` as well.
+    /// They have then been leaked. Async code gets `None` after any driver error, since finding out would block.
     pub fn into_buffers(self) -> Option<B> {
         self.buffers.map(|buffers| *buffers)
     }

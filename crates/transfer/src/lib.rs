@@ -35,7 +35,7 @@
 //! | Copy | With cudarc's event tracking on, as it is by default, it also waits for |
 //! |---|---|
 //! | [`Loader`], [`Prefetcher`] | The uses of that buffer, on every stream |
-//! | [`upload_to_new`] | Nothing, since the buffer is new |
+//! | [`upload_to_new`], [`PinnedPool::round_trip`] | Nothing, since no other work has the buffer |
 //! | Any other upload | All the work queued in the context, since any of it may read the buffer |
 //! | A download | The buffer's last writer, and the stream that allocated it |
 //!
