@@ -25,7 +25,10 @@ struct Rig<'a> {
     pool: PinnedPool,
 }
 
-/// A call's time over the plain way's, and what it adds in nanoseconds.
+/// What a call may add to a small copy, in nanoseconds.
+const ALLOWANCE: f64 = 30_000.0;
+
+/// A call's time over the plain way's, and what it adds as a share of the allowance.
 type Cost = (Estimate, Estimate);
 
 impl Rig<'_> {
@@ -49,10 +52,8 @@ impl Rig<'_> {
             let (name, ratio) = (format!("{}/{call}", self.figure), ours.over(plain));
             run.value(&name, &ours.label, ours.role, ratio.median, Unit::Ratio);
             let rounds = ours.samples_ns.iter().zip(&plain.samples_ns);
-            (
-                ratio,
-                Estimate::of(rounds.map(|(ours, plain)| *ours as f64 - *plain as f64)),
-            )
+            let added = rounds.map(|(ours, plain)| *ours as f64 - *plain as f64);
+            (ratio, Estimate::of(added.map(|ns| ns / ALLOWANCE)))
         });
         Ok(costs.collect())
     }
@@ -114,8 +115,9 @@ fn measure(run: &mut Run, gpu: &Gpu) -> Result {
     };
     let (ratio, added) = (worst(ratios), worst(additions));
     run.value("worst_large", "The worst call", Host, ratio.median, Unit::Ratio);
-    run.value("worst_small", "The worst call", Host, added.median, Unit::Nanoseconds);
+    let ns = added.median * ALLOWANCE;
+    run.value("worst_small", "The worst call", Host, ns, Unit::Nanoseconds);
     run.observed("large_inputs_never_lose", ratio.below(1.1));
-    run.observed("small_inputs_cost_little", added.below(30_000.0));
+    run.observed("small_inputs_cost_little", added.below(1.0));
     Ok(())
 }
