@@ -20,11 +20,13 @@ fn skipped_on(habits: &str) -> (Bench, Vec<String>) {
                 skipped.push(claim.id.clone());
             }
         }
-        let ours = Recording::read(&reference(&name)).unwrap();
-        assert!(
-            ours.claims.iter().all(|claim| recording.claim(&claim.id).is_some()),
-            "{name} lost a claim"
-        );
+        if is_recorded(&name) {
+            let ours = Recording::read(&reference(&name)).unwrap();
+            assert!(
+                ours.claims.iter().all(|claim| recording.claim(&claim.id).is_some()),
+                "{name} lost a claim"
+            );
+        }
         let link_share = recording.values.iter().filter(|value| {
             value.unit == Unit::Fraction && value.name.starts_with("link")
         });

@@ -17,7 +17,11 @@ fn run_with(change: impl Fn(&mut Recording)) -> Results {
     };
     Results {
         name: "Mine".into(),
-        recordings: listed().into_iter().map(changed).collect(),
+        recordings: listed()
+            .into_iter()
+            .filter(|name| is_recorded(name))
+            .map(changed)
+            .collect(),
         ..Results::default()
     }
 }

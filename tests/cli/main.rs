@@ -105,6 +105,11 @@ impl Outcome {
     }
 }
 
+/// A new example has no reference while it is pending. The book's build checks that no other lacks one.
+fn is_recorded(name: &str) -> bool {
+    reference(name).exists()
+}
+
 fn reference(name: &str) -> PathBuf {
     Path::new(ROOT).join(format!("assets/recordings/{name}.json"))
 }
