@@ -22,6 +22,9 @@ const PlannerModel = (() => {
     const link = Math.max(pinned(bytes) - latency, 0);
     // A core copies only as fast as it would if the buffer were as large as all of them together.
     const fill = Math.max(pageable(bytes) - pageable(SMALL), (pageable(total) - pageable(SMALL)) / count - stagedCall, 0);
+    // The stager's run may be another host's, so only its gain over that run's plain copy is used.
+    const [withStager, without] = ["inflight", "cudarc"].map((way) => Recorded.curve(stager, `upload_all/${way}/`)(total));
+    const packed = Math.max((pageable(total) * withStager) / without, pinned(total));
 
     /** The first buffer takes as long as it would alone, and the rest follow at the pace of the slowest stage.
      * @param {number} alone @param {number[]} stages */
@@ -35,7 +38,7 @@ const PlannerModel = (() => {
       ["pinned_each", "Already pinned, wait after each", "pinned", "synergies", count * onePinned],
       ["pinned_once", "Already pinned, wait once", "pinned", "synergies", pipeline(onePinned, call, link + compute)],
       ["pinned_overlapped", "Already pinned, copies on their own stream", "pinned", "overlap", pipeline(onePinned, call, link, compute)],
-      ["stager", "Pack with the Stager, then compute", "pinning", "wire-speed", Recorded.curve(stager, "upload_all/inflight/")(total) + count * compute],
+      ["stager", "Pack with the Stager, then compute", "pinning", "wire-speed", packed + count * compute],
       ["staged_once", "Pin through two buffers, copies on their own stream", "pinning", "prefetch", pipeline(fill + onePinned, call + fill, link, compute)],
     ];
     return all.map(([id, label, role, page, time], effort) => ({ id, label, role, page, time, effort })).sort((a, b) => a.time - b.time);

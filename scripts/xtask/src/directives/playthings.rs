@@ -35,7 +35,7 @@ const PLANNER: [Wanted; 6] = [
     COPIES,
     CALLS,
     ("what_blocks", &["threshold"]),
-    ("stager_costs", &["upload_all/inflight/"]),
+    ("stager_costs", &["upload_all/"]),
     ("synergies", &["all/", "buffers"]),
     ("wire_speed", &["upload_", "hundred", "thousand", "gibibyte"]),
 ];
