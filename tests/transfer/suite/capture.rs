@@ -132,6 +132,21 @@ driver_tests! {
         assert_eq!(outcome, Ok(()));
     }
 
+    fn a_loader_frees_nothing_on_the_legacy_stream_while_a_blocking_one_is_captured() {
+        let context = CudaContext::new(0).unwrap();
+        let mut loader = Loader::with_workers(&context, 1, 1).unwrap();
+        let mut load = |len| {
+            let fill = move |_, blank: &Blank| blank.tensor::<u8>(len).map(drop);
+            loader.epoch(1, fill).unwrap().next().unwrap().map(drop)
+        };
+        load(100).unwrap();
+        context.per_thread_stream().begin_capture(CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
+        let outcomes = [100, 5000].map(&mut load);
+        drop(context.per_thread_stream().end_capture(sys::CUgraphInstantiate_flags(0)).expect("the capture survives"));
+        assert_eq!(outcomes, [Ok(()), Err(Error::Capturing)]);
+        assert_eq!(load(5000), Ok(()));
+    }
+
     fn the_threads_own_rules_for_capture_are_put_back() {
         let rig = Rig::plain();
         drop(rig.pinned(&[1u8]));
