@@ -138,6 +138,41 @@ driver_tests! {
         });
     }
 
+    fn one_failure_while_a_buffer_is_made_or_taken_leaks_no_device_memory() {
+        let context = CudaContext::new(0).unwrap();
+        let stream = context.default_stream();
+        let free = || {
+            let _ = context.check_err();
+            context.synchronize().unwrap();
+            context.mem_get_info().unwrap().0
+        };
+        for while_taking in [false, true] {
+            let run = |spared| {
+                let arm = |is_now: bool| fail(spared, is_now.into());
+                let fill = |_, blank: &Blank| {
+                    arm(!while_taking);
+                    let made = blank.tensor::<u8>(100);
+                    arm(false);
+                    Ok(made?.0)
+                };
+                Loader::with_workers(&context, 1, 1).unwrap().for_each_batch(&stream, 1, fill, |gpu, tensor| {
+                    arm(while_taking);
+                    let taken = gpu.take_slice(&stream, tensor);
+                    arm(false);
+                    Ok(taken.map(drop)?)
+                })
+            };
+            let (mut errors, mut leaks) = (0, Vec::new());
+            for spared in 0..60 {
+                let before = free();
+                errors += usize::from(run(spared).is_err());
+                leaks.extend((free() < before).then_some(spared));
+            }
+            assert!(errors > 5 && run(60).is_ok(), "{errors} errors");
+            assert_eq!(leaks, [], "while taking: {while_taking}");
+        }
+    }
+
     fn a_driver_with_no_context_wide_event_is_as_safe() {
         set_version(12_040);
         other_streams::every_write_waits_for_every_reader();

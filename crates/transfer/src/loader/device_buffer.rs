@@ -7,10 +7,11 @@
 use super::uploads::Uploads;
 use crate::Error;
 use crate::capture::require_not_capturing;
+use crate::context::settle_stream;
 use cudarc::driver::sys::{CUdeviceptr, CUresult};
 use cudarc::driver::{
     CudaEvent, CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut,
-    DriverError, SyncOnDrop,
+    DriverError, SyncOnDrop, result,
 };
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -33,20 +34,26 @@ fn event_of(guard: SyncOnDrop) -> Option<usize> {
     Some(ptr::from_ref(event).addr())
 }
 
-/// The same memory, to be freed on `home`.
+/// Gives the memory to a slice that frees it on `home`, or else frees it.
 ///
 /// # Safety
-/// It must hold `len` elements of `T`.
-unsafe fn rehome<T>(
-    slice: CudaSlice<u8>,
+/// It must hold `len` elements of `T` and have no owner, and `last_user` must follow every use so far.
+unsafe fn own<T>(
+    address: CUdeviceptr,
+    last_user: &CudaStream,
     home: &Arc<CudaStream>,
     len: usize,
 ) -> Result<CudaSlice<T>, Error> {
-    let address = slice.leak();
-    // cudarc panics if the driver gives it no events. The memory is then leaked.
-    // SAFETY: the caller's promise, and the memory has no other owner.
-    catch_unwind(AssertUnwindSafe(|| unsafe { home.upgrade_device_ptr(address, len) }))
-        .map_err(|_| DriverError(CUresult::CUDA_ERROR_UNKNOWN).into())
+    // SAFETY: the caller's promise.
+    let upgrade = || unsafe { home.upgrade_device_ptr(address, len) };
+    // cudarc panics if the driver gives it no events.
+    catch_unwind(AssertUnwindSafe(upgrade)).map_err(|_| {
+        if settle_stream(last_user) {
+            // SAFETY: every use has ended, and nothing owns the memory.
+            let _ = unsafe { result::free_sync(address) };
+        }
+        DriverError(CUresult::CUDA_ERROR_UNKNOWN).into()
+    })
 }
 
 impl DeviceBuffer {
@@ -55,13 +62,15 @@ impl DeviceBuffer {
     pub fn new(uploads: &Arc<Uploads>, bytes: usize) -> Result<Self, Error> {
         let stream = &uploads.stream;
         require_not_capturing(stream)?;
-        // SAFETY: any bytes are valid.
-        let mut slice = unsafe { stream.alloc::<u8>(bytes) }?;
         // Allocating at home would queue work on the legacy stream, which holds up the user's.
-        if uploads.home != *stream {
-            // SAFETY: it is that long, and any bytes are valid.
-            slice = unsafe { rehome(slice, &uploads.home, bytes) }?;
-        }
+        // SAFETY: the context is bound, any bytes are valid, and only `stream` has used the memory.
+        let mut slice: CudaSlice<u8> = unsafe {
+            let address = match stream.context().has_async_alloc() {
+                true => result::malloc_async(stream.cu_stream(), bytes),
+                false => result::malloc_sync(bytes),
+            };
+            own(address?, stream, &uploads.home, bytes)
+        }?;
         let (address, read) = slice.device_ptr(stream);
         let events = [event_of(read), event_of(slice.device_ptr_mut(stream).1)];
         let start = &raw mut slice;
@@ -129,7 +138,7 @@ impl DeviceBuffer {
                 (&raw mut old.slice).byte_add(offset).cast::<CudaEvent>().write(event);
             }
             let (slice, _uploads) = (ptr::read(&old.slice), ptr::read(&old._uploads));
-            rehome(slice, stream, len)
+            own(slice.leak(), stream, stream, len)
         }?;
         // Now cudarc orders a use on any other stream after the upload too, even one that is made later.
         if let SyncOnDrop::Record(Some((written, _))) = &owned.device_ptr_mut(stream).1

@@ -3,7 +3,7 @@
 use super::device_buffer::DeviceBuffer;
 use super::uploads::Uploads;
 use crate::capture::{Relaxed, require_not_capturing};
-use crate::context::settle;
+use crate::context::{settle, settle_stream};
 use crate::order::{Direction, sleep_on};
 use crate::stores::zero;
 use crate::{Error, PinnedBuffer};
@@ -85,7 +85,9 @@ impl Slot {
             let new = DeviceBuffer::new(uploads, host.len())?;
             if let Err(error) = record(&mut self.sent, &uploads.stream) {
                 // No event covers its allocation, so freeing it could come first.
-                mem::forget(new);
+                if !settle_stream(&uploads.stream) {
+                    mem::forget(new);
+                }
                 return Err(error);
             }
             *device = Some(new);
