@@ -125,13 +125,13 @@ driver_tests! {
         let rig = Rig::plain();
         let mut loader = Loader::with_workers(&rig.context, 1, 1).unwrap();
         let fill = |step: usize, blank: &Blank| {
-            let (tensor, room) = blank.tensor(100)?;
+            let (tensor, room) = blank.tensor(BATCH_BYTES[step % 2])?;
             room.fill(step as u8);
-            Ok((tensor, step as u8))
+            Ok((tensor, room.to_vec()))
         };
         at_every_call(&rig, 1, |_| {
-            let outcome = loader.for_each_batch(&rig.other, 3, fill, |gpu, (tensor, step)| {
-                assert_eq!(rig.other.clone_dtoh(&gpu.take_slice(&rig.other, tensor)?).map_err(Error::from)?, [step; 100]);
+            let outcome = loader.for_each_batch(&rig.other, 4, fill, |gpu, (tensor, filled)| {
+                assert_eq!(rig.other.clone_dtoh(&gpu.take_slice(&rig.other, tensor)?).map_err(Error::from)?, filled);
                 Ok(())
             });
             outcome.map(drop).map_err(|failure| *failure.cause.downcast().unwrap())
@@ -263,12 +263,12 @@ driver_tests! {
     fn the_prefetcher_fails_cleanly() {
         let rig = Rig::plain();
         at_every_call(&rig, 1, |_| {
-            let mut seen = 0;
-            for batch in Prefetcher::new(&rig.stream, 2, (0..4u8).map(|index| [index; 100]))? {
-                assert_eq!(batch?.then(&rig.other, |lent| rig.other.clone_dtoh(lent))??, [seen; 100]);
+            let (mut seen, made) = (0, |index: usize| vec![index as u8; BATCH_BYTES[index / 3 % 2]]);
+            for batch in Prefetcher::new(&rig.stream, 2, (0..8).map(made))? {
+                assert_eq!(batch?.then(&rig.other, |lent| rig.other.clone_dtoh(lent))??, made(seen));
                 seen += 1;
             }
-            assert_eq!(seen, 4);
+            assert_eq!(seen, 8);
             Ok(())
         });
     }
@@ -294,14 +294,15 @@ driver_tests! {
         let rig = Rig::plain();
         at_every_call(&rig, 1, |_| {
             let mut loader = Loader::with_workers(&rig.context, 1, 2)?;
-            let epoch = loader.epoch(4, |step, blank| {
-                let (tensor, room) = blank.tensor(100 << step)?;
+            let len = |step: usize| BATCH_BYTES[step / 3 % 2] + step;
+            let epoch = loader.epoch(8, move |step, blank| {
+                let (tensor, room) = blank.tensor(len(step))?;
                 room.fill(step as u8);
                 Ok::<_, Error>(tensor)
             });
             let check = |(step, batch): (usize, Result<Loaded<Tensor<u8>>, Error>)| {
                 let read = batch?.then(&rig.other, |gpu, tensor| Ok::<_, Error>(rig.other.clone_dtoh(&gpu.view(tensor)?)?))??;
-                assert_eq!(read, vec![step as u8; 100 << step]);
+                assert_eq!(read, vec![step as u8; len(step)]);
                 Ok(())
             };
             // To the end, so that a slot is used again after its failure.

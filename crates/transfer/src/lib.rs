@@ -113,3 +113,7 @@ pub use staging::Stager;
 pub use transfer::{
     Buffers, Transfer, download, download_range, upload, upload_range, upload_to_new,
 };
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}

@@ -3,7 +3,7 @@
 use super::Error;
 use super::capture::{Relaxed, require_not_capturing};
 use super::context::{bind, require_context};
-use cudarc::driver::{CudaEvent, CudaStream, DriverError, SyncOnDrop, result, sys};
+use cudarc::driver::{CudaEvent, CudaStream, DriverError, SyncOnDrop, sys};
 use std::ffi::c_void;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
@@ -151,17 +151,6 @@ fn blame_capture(error: DriverError) -> Error {
         sys::CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED => Error::Capturing,
         _ => error.into(),
     }
-}
-
-/// For an event that was made with `CU_EVENT_BLOCKING_SYNC`.
-pub fn sleep_on(event: &CudaEvent) -> Result<(), Error> {
-    // Unlike a query, a wait has the driver give back the device memory that it had kept for reuse.
-    if has_fired(event)? {
-        return Ok(());
-    }
-    let _relaxed = Relaxed::enter()?;
-    // SAFETY: the event is alive, and the query bound its context.
-    Ok(unsafe { result::event::synchronize(event.cu_event()) }?)
 }
 
 /// For a use that ends before anyone else can have the buffer. Recording a read would make

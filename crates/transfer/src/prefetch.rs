@@ -13,8 +13,8 @@ use std::sync::Arc;
 /// It takes one slice at a time, and copies it into pinned memory. A [`Loader`](super::Loader)
 /// saves that copy, runs your code on several threads, and carries labels and errors.
 ///
-/// It works ahead by up to `depth` batches, counting those that you hold and those that your
-/// kernels still use. If you hold them all it grows, as a `Loader` does. Dropping it stops the
+/// It works ahead by up to `depth` batches, counting those that you hold. As a `Loader` does, it
+/// grows if you hold them all, and uploads a small batch on your own stream. Dropping it stops the
 /// thread. If the source is busy with a batch at that moment, the thread ends when that returns,
 /// and is not waited for.
 ///

@@ -89,7 +89,7 @@ driver_tests! {
     fn loaders_spare_the_capture() {
         let rig = Rig::plain();
         beside_a_capture(&rig, || {
-            for batch in Prefetcher::new(&rig.stream, 2, (1..6).map(|len| vec![1u8; len * 1000])).unwrap() {
+            for batch in Prefetcher::new(&rig.stream, 2, (1..6).map(|len| vec![1u8; len * 5000])).unwrap() {
                 batch.unwrap().then(&rig.other, |_| ()).unwrap();
             }
             let mut loader = Loader::with_workers(&rig.context, 2, 2).unwrap();

@@ -34,6 +34,18 @@ driver_tests! {
         }
     }
 
+    fn a_slice_that_is_taken_to_another_stream_is_there_at_once() {
+        for (rig, len) in BATCH_BYTES.into_iter().flat_map(|len| Rig::all().map(move |rig| (rig, len))) {
+            let fill = |_, blank: &Blank| Ok(blank.tensor(len).map(|(tensor, room)| (room.fill(7u8), tensor).1)?);
+            let (mut loader, home) = (Loader::with_workers(&rig.context, 1, 1).unwrap(), rig.context.new_stream().unwrap());
+            (0..10).for_each(|_| rig.stall(&rig.stream));
+            loader.for_each_batch(&rig.stream, 1, fill, |gpu, tensor| {
+                assert!(home.clone_dtoh(&gpu.take_slice(&home, tensor)?)? == vec![7; len]);
+                Ok(())
+            }).unwrap();
+        }
+    }
+
     fn the_first_error_of_either_closure_ends_the_epoch_and_names_its_batch() {
         let (rig, mut used) = (Rig::plain(), Vec::new());
         let mut loader = Loader::with_workers(&rig.context, 3, 4).unwrap();

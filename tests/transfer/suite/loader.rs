@@ -69,9 +69,10 @@ driver_tests! {
     }
 
     fn several_tensors_go_into_one_launch_and_a_second_use_follows_the_first() {
-        for rig in Rig::all() {
+        for (rig, padding) in BATCH_BYTES.into_iter().flat_map(|bytes| Rig::all().map(move |rig| (rig, bytes))) {
             let mut loader = Loader::with_workers(&rig.context, 1, 1).unwrap();
-            let fill = |_, blank: &Blank| {
+            let fill = move |_, blank: &Blank| {
+                blank.tensor::<u8>(padding)?;
                 let ((x, input), (y, output)) = (blank.tensor(2)?, blank.tensor::<f32>(2)?);
                 input.copy_from_slice(&[2f32, 3.0]);
                 output.fill(0.0);
@@ -92,6 +93,47 @@ driver_tests! {
             });
             assert_eq!(read.unwrap().unwrap(), [8.0, 27.0]);
         }
+    }
+
+    fn batches_of_either_size_share_a_slot_on_any_stream_and_may_go_unused() {
+        for (seed, rig) in (0..).zip(Rig::all()) {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut tensor = || bytes(random.u64(..), random.usize(..12_000) * random.usize(..2));
+            let dataset = Vec::from_iter((0..30).map(|_| [tensor(), tensor(), tensor()]));
+            let mut copies = Vec::from_iter(dataset.iter().map(|batch| batch.each_ref().map(|data| rig.device(&vec![0u8; data.len()]))));
+            let mut loader = Loader::with_workers(&rig.context, 1, 1).unwrap();
+            let fill = |batch: [Vec<u8>; 3], blank: &Blank| {
+                Ok::<_, Error>(batch.map(|data| blank.tensor(data.len()).map(|(tensor, room)| (room.copy_from_slice(&data), tensor).1).unwrap()))
+            };
+            let is_used = |step: &usize| step % 7 != 3;
+            for (step, batch) in loader.epoch_over(dataset.clone(), fill).unwrap().enumerate().filter(|(step, _)| is_used(step)) {
+                let stream = if random.bool() { &rig.stream } else { &rig.other };
+                batch.unwrap().then(stream, |gpu, tensors| {
+                    rig.stall(stream);
+                    for (tensor, copy) in tensors.iter().zip(&mut copies[step]) {
+                        stream.memcpy_dtod(&gpu.view(tensor).unwrap(), copy).unwrap();
+                    }
+                }).unwrap();
+            }
+            rig.context.synchronize().unwrap();
+            assert!((0..30).filter(is_used).all(|step| copies[step].each_ref().map(|copy| rig.read(copy)) == dataset[step]));
+        }
+    }
+
+    fn small_batches_do_not_wait_for_the_gpu() {
+        let rig = Rig::plain();
+        let mut batches = Prefetcher::new(&rig.stream, 1, (0..21u8).map(|step| [step; 4096])).unwrap().map(Result::unwrap);
+        let mut copies = Vec::from_iter((0..20).map(|_| rig.device(&[0u8; 4096])));
+        // The first allocates, which can wait for the GPU.
+        batches.next();
+        (0..200).for_each(|_| rig.stall(&rig.other));
+        let stalled = rig.other.record_event(None).unwrap();
+        for (mut batch, copy) in batches.by_ref().zip(&mut copies) {
+            batch.then(&rig.other, |lent| rig.other.memcpy_dtod(lent, copy)).unwrap().unwrap();
+        }
+        assert!(!stalled.is_complete());
+        rig.other.synchronize().unwrap();
+        assert!((1..).zip(&copies).all(|(step, copy)| rig.read(copy) == [step; 4096]));
     }
 
     fn every_batch_is_accounted_for_with_its_own_error_or_panic() {

@@ -28,6 +28,9 @@ pub struct Rig {
     pub cube: CudaFunction,
 }
 
+/// A loader uploads a batch of the first size on its user's stream, and one of the second on its own.
+pub const BATCH_BYTES: [usize; 2] = [100, 20_000];
+
 pub const ONE_BLOCK: LaunchConfig =
     LaunchConfig { grid_dim: (1, 1, 1), block_dim: (256, 1, 1), shared_mem_bytes: 0 };
 

@@ -138,15 +138,17 @@ driver_tests! {
     }
 
     fn a_batch_outlasts_its_readers_on_every_stream() {
-        let rig = Rig::plain();
-        let (mut loader, mut readers) = (Loader::with_workers(&rig.context, 1, 1).unwrap(), Readers::new(&rig));
-        let fill = |step, blank: &Blank| blank.tensor(LEN).map(|(tensor, room)| (room.fill(step as u8 + 1), tensor).1);
-        let mut epoch = loader.epoch(2, fill).unwrap();
-        let mut first = epoch.next().unwrap().unwrap();
-        first.then(&rig.other, |gpu, tensor| readers.read(&rig, &gpu.view(tensor).unwrap())).unwrap();
-        drop(first);
-        let second = epoch.next().unwrap().unwrap().then(&rig.other, |gpu, tensor| rig.other.clone_dtoh(&gpu.view(tensor).unwrap()));
-        assert!(second.unwrap().unwrap() == [2; LEN] && readers.both_saw(&rig, 1));
+        for next_len in BATCH_BYTES {
+            let rig = Rig::plain();
+            let (mut loader, mut readers) = (Loader::with_workers(&rig.context, 1, 1).unwrap(), Readers::new(&rig));
+            let fill = move |step: usize, blank: &Blank| blank.tensor([LEN, next_len][step]).map(|(tensor, room)| (room.fill(step as u8 + 1), tensor).1);
+            let mut epoch = loader.epoch(2, fill).unwrap();
+            let mut first = epoch.next().unwrap().unwrap();
+            first.then(&rig.other, |gpu, tensor| readers.read(&rig, &gpu.view(tensor).unwrap())).unwrap();
+            drop(first);
+            let second = epoch.next().unwrap().unwrap().then(&rig.other, |gpu, tensor| rig.other.clone_dtoh(&gpu.view(tensor).unwrap()));
+            assert!(second.unwrap().unwrap() == vec![2; next_len] && readers.both_saw(&rig, 1));
+        }
     }
 
     fn a_loader_starts_with_tracking_idle_and_still_orders_a_view_on_any_stream() {

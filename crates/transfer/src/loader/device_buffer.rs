@@ -98,6 +98,10 @@ impl DeviceBuffer {
         Some(unsafe { &*(&raw const self.slice).byte_add(*offset).cast() })
     }
 
+    pub fn is_tracked(&self) -> bool {
+        self.displaced.is_some()
+    }
+
     /// Puts `stream` after every use so far.
     pub fn make_follow(&self, stream: &CudaStream) -> Result<(), Error> {
         Ok(self.event().map_or(Ok(()), |event| stream.wait(event))?)

@@ -2,6 +2,7 @@
 
 use super::batch::Loaded;
 use super::slot_pool::{BEFORE_REFUSING, SlotPool};
+use super::spinner::Spinner;
 use super::uploads::Uploads;
 use super::worker::{Made, Worker};
 use crate::Error;
@@ -32,6 +33,7 @@ pub struct Batches<'a, V, E> {
     refusals: u32,
     waited: Duration,
     made: Receiver<(usize, Made<V, E>)>,
+    spinner: Spinner,
     early: HashMap<usize, Made<V, E>>,
     workers: Vec<JoinHandle<()>>,
     /// A loader runs one epoch at a time.
@@ -54,6 +56,7 @@ impl<V: Send + 'static, E: Send + 'static> Batches<'_, V, E> {
             refusals: 0,
             waited: Duration::ZERO,
             made,
+            spinner: Spinner::default(),
             early: HashMap::new(),
             workers: Vec::new(),
             loader: PhantomData,
@@ -83,6 +86,14 @@ impl<V, E> Batches<'_, V, E> {
     pub fn waited(&self) -> Duration {
         self.waited
     }
+
+    /// `None` once every worker has ended.
+    fn receive(&self) -> Option<(usize, Made<V, E>)> {
+        // Otherwise spinning would leave two busy workers to share a core.
+        let has_own_core = self.workers.len() < self.slots.cores;
+        let spin = || self.spinner.spin(|| self.made.try_recv().ok());
+        has_own_core.then(spin).flatten().or_else(|| self.made.recv().ok())
+    }
 }
 
 impl<V, E: From<Error>> Iterator for Batches<'_, V, E> {
@@ -106,9 +117,9 @@ impl<V, E: From<Error>> Iterator for Batches<'_, V, E> {
                 return Some(made.into_batch(&self.uploads));
             }
             let asked = Instant::now();
-            let received = self.made.recv();
+            let received = self.receive();
             self.waited += asked.elapsed();
-            let Ok((index, made)) = received else {
+            let Some((index, made)) = received else {
                 // Panics in `fill` are caught, so this was the source's.
                 let panicked =
                     self.workers.drain(..).map(JoinHandle::join).filter(Result::is_err);

@@ -5,7 +5,9 @@ mod device_buffer;
 mod epoch;
 mod scoped;
 mod slot;
+mod slot_event;
 mod slot_pool;
+mod spinner;
 mod uploads;
 mod worker;
 
@@ -33,6 +35,9 @@ const MAX_WORKERS: usize = 256;
 /// kept from one batch and epoch to the next. It is as large as the first tensor that it
 /// held, and grows to half as much again as any larger one. So a loader pins at most
 /// 1.5 × `depth` times your largest tensors, and takes as much on the GPU.
+///
+/// A batch of up to 16 KiB is made ahead too, but is uploaded on your own stream at its first use,
+/// which is quicker at that size.
 ///
 /// If you hold all `depth` batches and ask for another, it gives other threads 50 ms to drop one,
 /// and then doubles its depth for that epoch. It grows up to [`MAX_HELD_BATCHES`](Self::MAX_HELD_BATCHES)
@@ -75,8 +80,7 @@ impl Loader {
 
     /// With a worker for each core, up to 8, and a depth of two more than that.
     pub fn new(context: &Arc<CudaContext>) -> Result<Self, Error> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let workers = cores.min(DEFAULT_WORKERS);
+        let workers = crate::cores().min(DEFAULT_WORKERS);
         Self::with_workers(context, workers, workers + 2)
     }
 

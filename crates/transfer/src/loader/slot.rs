@@ -1,17 +1,22 @@
 //! The buffers of one batch.
 
 use super::device_buffer::DeviceBuffer;
+use super::slot_event::SlotEvent;
+use super::spinner::Spinner;
 use super::uploads::Uploads;
 use crate::capture::{Relaxed, require_not_capturing};
 use crate::context::{settle, settle_stream};
-use crate::order::{Direction, sleep_on};
+use crate::order::Direction;
 use crate::stores::zero;
 use crate::{Error, PinnedBuffer};
-use cudarc::driver::sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC;
-use cudarc::driver::{CudaEvent, CudaStream};
+use cudarc::driver::CudaStream;
 use std::mem;
 use std::ptr::NonNull;
 use std::sync::Arc;
+
+/// A batch of up to so many bytes is copied on the user's stream, at its first use. That costs less
+/// than ordering two streams, and than two threads' turns with the driver.
+const SMALL: usize = 16 << 10;
 
 #[derive(Default)]
 pub struct Slot {
@@ -20,31 +25,35 @@ pub struct Slot {
     buffers: Vec<(PinnedBuffer<u8>, Option<DeviceBuffer>)>,
     /// The bytes of each that the present batch has.
     lens: Vec<usize>,
-    /// These fire once the GPU has finished with the pinned buffers, and with the others. Each is
-    /// recorded again for every batch.
-    sent: Option<CudaEvent>,
-    used: Option<CudaEvent>,
+    /// The tensors of a small batch, end to end, until they are uploaded. The driver takes ordinary
+    /// memory during the call, so no worker has to wait for the GPU.
+    deferred: Vec<u8>,
+    /// These fire once the GPU has finished with the pinned buffers, and with the others.
+    sent: SlotEvent,
+    used: SlotEvent,
     /// Work may have been queued that no event covers.
     unmarked: bool,
 }
 
 impl Slot {
     /// Waits until the pinned buffers may be written, and forgets the last batch.
-    pub fn begin(&mut self) -> Result<(), Error> {
+    pub fn begin(&mut self, spinner: &Spinner) -> Result<(), Error> {
         self.lens.clear();
-        self.wait(false)
+        self.deferred.clear();
+        self.wait(false, spinner)
     }
 
-    fn wait(&mut self, for_kernels: bool) -> Result<(), Error> {
-        let mut events =
-            self.sent.iter().chain(self.used.iter().filter(|_| for_kernels));
-        let waited = events.try_for_each(sleep_on);
+    fn wait(&mut self, for_kernels: bool, spinner: &Spinner) -> Result<(), Error> {
+        let mut waited = self.sent.wait(spinner);
+        if for_kernels && waited.is_ok() {
+            waited = self.used.wait(spinner);
+        }
         if waited.is_err() || self.unmarked {
             if self.buffers.first().is_some_and(|(host, _)| !settle(host.context())) {
                 // The GPU may still be using them.
                 mem::forget(mem::take(&mut self.buffers));
             }
-            (self.sent, self.used, self.unmarked) = (None, None, false);
+            (self.sent, self.used, self.unmarked) = Default::default();
         }
         waited
     }
@@ -72,7 +81,7 @@ impl Slot {
                     if grows { bytes.saturating_add(bytes / 2) } else { bytes.max(1) };
                 if grows {
                     require_not_capturing(&uploads.home)?;
-                    self.used.iter().try_for_each(sleep_on)?;
+                    self.used.wait(&uploads.spinner)?;
                     // First, to keep within the bound. Later tensors' buffers move up.
                     self.buffers.remove(index);
                 }
@@ -83,7 +92,7 @@ impl Slot {
         let (host, device) = &mut self.buffers[index];
         if device.is_none() {
             let new = DeviceBuffer::new(uploads, host.len())?;
-            if let Err(error) = record(&mut self.sent, &uploads.stream) {
+            if let Err(error) = self.sent.record(&uploads.stream) {
                 // No event covers its allocation, so freeing it could come first.
                 if !settle_stream(&uploads.stream) {
                     mem::forget(new);
@@ -97,28 +106,41 @@ impl Slot {
     }
 
     /// Nothing may touch the pinned buffers again until `begin` has returned.
-    pub fn upload(&mut self, stream: &CudaStream) -> Result<(), Error> {
-        self.wait(true)?;
+    pub fn upload(&mut self, uploads: &Uploads) -> Result<(), Error> {
+        if (1..=SMALL).contains(&self.lens.iter().sum()) {
+            for ((host, _), &bytes) in self.buffers.iter().zip(&self.lens) {
+                self.deferred.extend_from_slice(&host[..bytes]);
+            }
+            return Ok(());
+        }
+        self.wait(true, &uploads.spinner)?;
         let _relaxed = Relaxed::enter()?;
-        require_not_capturing(stream)?;
+        require_not_capturing(&uploads.stream)?;
         self.unmarked = true;
+        self.queue_copies(&uploads.stream)?;
+        self.sent.record(&uploads.stream)?;
+        self.unmarked = false;
+        Ok(())
+    }
+
+    /// From the deferred bytes if there are any, and otherwise from the pinned buffers.
+    fn queue_copies(&mut self, stream: &CudaStream) -> Result<(), Error> {
+        let mut offset = 0;
         for ((host, device), &bytes) in self.buffers.iter_mut().zip(&self.lens) {
             let device = device.as_ref().ok_or(Error::ForeignTensor)?;
+            let source = match self.deferred.is_empty() {
+                true => host.start().as_ptr(),
+                false => self.deferred[offset..][..bytes].as_mut_ptr(),
+            };
+            offset += bytes;
             device.make_follow(stream)?;
-            // SAFETY: both have room for `bytes`. `wait` comes before either is written or
-            // freed, and leaks them unless the copy has ended.
-            unsafe {
-                Direction::Up.queue(
-                    stream,
-                    host.start().as_ptr(),
-                    device.address,
-                    bytes,
-                )
-            }?;
+            // SAFETY: both have room for `bytes`, and the caller has waited for the device buffer's
+            // last use, or put `stream` after it. Deferred bytes are read during the call. `wait` comes
+            // before the rest is written or freed, and leaks it unless the copy has ended.
+            unsafe { Direction::Up.queue(stream, source, device.address, bytes) }?;
             device.note_use(stream)?;
         }
-        record(&mut self.sent, stream)?;
-        self.unmarked = false;
+        self.deferred.clear();
         Ok(())
     }
 
@@ -129,22 +151,29 @@ impl Slot {
         }
         self.make_follow(stream)?;
         self.unmarked = true;
+        if !self.deferred.is_empty() {
+            let _relaxed = Relaxed::enter()?;
+            self.queue_copies(stream)?;
+            if !(0..self.lens.len())
+                .all(|index| self.device(index).is_ok_and(DeviceBuffer::is_tracked))
+            {
+                // Nothing else would tell `take_device` of the copies.
+                self.used.record(stream)?;
+            }
+        }
         Ok(())
     }
 
     pub fn end_use(&mut self, stream: &CudaStream) -> Result<(), Error> {
-        record(&mut self.used, stream)?;
+        self.used.record(stream)?;
         self.unmarked = false;
         Ok(())
     }
 
     /// Orders `stream` after the upload, and after each use that has been marked.
     fn make_follow(&self, stream: &CudaStream) -> Result<(), Error> {
-        Ok(self
-            .used
-            .iter()
-            .chain(&self.sent)
-            .try_for_each(|event| stream.wait(event))?)
+        self.used.make_follow(stream)?;
+        self.sent.make_follow(stream)
     }
 
     pub fn device(&self, index: usize) -> Result<&DeviceBuffer, Error> {
@@ -167,21 +196,11 @@ impl Slot {
     }
 }
 
-fn record(event: &mut Option<CudaEvent>, stream: &CudaStream) -> Result<(), Error> {
-    require_not_capturing(stream)?;
-    match event {
-        Some(event) => event.record(stream)?,
-        // Workers may wait for many steps, so they sleep on it.
-        None => *event = Some(stream.record_event(Some(CU_EVENT_BLOCKING_SYNC))?),
-    }
-    Ok(())
-}
-
 impl Drop for Slot {
     fn drop(&mut self) {
         if !self.buffers.is_empty() {
             let _relaxed = Relaxed::enter();
-            let _ = self.wait(true);
+            let _ = self.wait(true, &Spinner::default());
             self.buffers.clear();
         }
     }

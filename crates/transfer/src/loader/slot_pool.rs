@@ -1,6 +1,7 @@
 //! A loader's slots, and the one lock that an epoch's threads share.
 
 use super::slot::Slot;
+use super::spinner::Spinner;
 use std::collections::VecDeque;
 use std::mem;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -16,10 +17,13 @@ pub const BEFORE_REFUSING: Duration = Duration::from_secs(1);
 
 pub struct SlotPool {
     pub depth: usize,
+    /// Asking the system takes too long to do in each epoch.
+    pub cores: usize,
     state: Mutex<State>,
     changed: Condvar,
     /// Workers wait for this alone, so that a slot which comes back wakes only one.
     has_room: Condvar,
+    spinner: Spinner,
 }
 
 #[derive(Default)]
@@ -32,6 +36,8 @@ pub struct State {
     /// Batches that the user has been given and has not dropped, and the most bytes that one has had.
     held: usize,
     largest: usize,
+    /// Whether a worker is spinning for a slot. It will take one without being woken.
+    is_watched: bool,
     /// From the start of an epoch until its workers have ended.
     pub in_use: bool,
     /// Whether no more batches will be begun, and whether none is wanted at all.
@@ -46,9 +52,11 @@ impl SlotPool {
     pub fn new(depth: usize) -> Arc<Self> {
         Arc::new(Self {
             depth,
+            cores: crate::cores(),
             state: Mutex::default(),
             changed: Condvar::new(),
             has_room: Condvar::new(),
+            spinner: Spinner::default(),
         })
     }
 
@@ -97,9 +105,19 @@ impl SlotPool {
         let is_full = |state: &mut State| {
             !state.stopped && state.made == state.capacity && state.free.is_empty()
         };
+        let mut state = self.lock();
+        if is_full(&mut state) && !mem::replace(&mut state.is_watched, true) {
+            drop(state);
+            let with_room = || {
+                let mut state = self.state.try_lock().ok()?;
+                (!is_full(&mut state)).then_some(state)
+            };
+            state = self.spinner.spin(with_room).unwrap_or_else(|| self.lock());
+            state.is_watched = false;
+        }
         let mut state = self
             .has_room
-            .wait_while(self.lock(), is_full)
+            .wait_while(state, is_full)
             .unwrap_or_else(PoisonError::into_inner);
         if state.stopped {
             return None;
@@ -148,10 +166,13 @@ impl PooledSlot {
 
 impl Drop for PooledSlot {
     fn drop(&mut self) {
-        self.pool.change(|state| {
+        let is_claimed = self.pool.change(|state| {
             state.free.push_back(mem::take(&mut self.slot));
             state.held -= usize::from(self.is_held);
+            state.is_watched && state.free.len() == 1
         });
-        self.pool.has_room.notify_one();
+        if !is_claimed {
+            self.pool.has_room.notify_one();
+        }
     }
 }

@@ -44,11 +44,11 @@ impl<V, E: From<Error>> Worker<V, E> {
             let Some((index, item)) = next() else { return };
             let mut id = 0;
             let outcome = catch_unwind(AssertUnwindSafe(|| {
-                slot.slot.begin()?;
+                slot.slot.begin(&self.uploads.spinner)?;
                 let blank = Blank::new(&self.uploads, &mut slot.slot);
                 id = blank.id;
                 let value = fill(item, &blank)?;
-                slot.slot.upload(&self.uploads.stream)?;
+                slot.slot.upload(&self.uploads)?;
                 Ok(value)
             }));
             // It fails only if the epoch has been dropped.

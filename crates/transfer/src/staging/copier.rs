@@ -23,10 +23,9 @@ impl Copier {
             to.copy_from_slice(from);
             return Ok(());
         }
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let workers = match &mut self.0 {
             Some(workers) => workers,
-            none => none.insert(ThreadPool::new(cores().min(MOST_THREADS) - 1)?),
+            none => none.insert(ThreadPool::new(crate::cores().min(MOST_THREADS) - 1)?),
         };
         let (to, pieces) =
             (to.as_mut_ptr().expose_provenance(), from.len().div_ceil(PIECE));

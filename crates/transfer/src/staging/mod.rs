@@ -82,8 +82,7 @@ impl Stager {
 
     /// With a thread for each core that this process may use, up to 16.
     pub fn new(context: &Arc<CudaContext>) -> Result<Self, Error> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        Self::with_threads(context, cores.min(DEFAULT_THREADS))
+        Self::with_threads(context, crate::cores().min(DEFAULT_THREADS))
     }
 
     /// With `threads` copying at once, counting the caller's. It is kept within 1 to 64.
