@@ -33,7 +33,7 @@ pub struct Batches<'a, V, E> {
     refusals: u32,
     waited: Duration,
     made: Receiver<(usize, Made<V, E>)>,
-    spinner: Spinner,
+    spinner: Arc<Spinner>,
     early: HashMap<usize, Made<V, E>>,
     workers: Vec<JoinHandle<()>>,
     /// A loader runs one epoch at a time.
@@ -56,7 +56,7 @@ impl<V: Send + 'static, E: Send + 'static> Batches<'_, V, E> {
             refusals: 0,
             waited: Duration::ZERO,
             made,
-            spinner: Spinner::default(),
+            spinner: Arc::default(),
             early: HashMap::new(),
             workers: Vec::new(),
             loader: PhantomData,
@@ -66,6 +66,7 @@ impl<V: Send + 'static, E: Send + 'static> Batches<'_, V, E> {
             let worker = Worker {
                 uploads: uploads.clone(),
                 slots: slots.clone(),
+                spinner: batches.spinner.clone(),
                 made: sender.clone(),
             };
             let thread = thread::Builder::new()

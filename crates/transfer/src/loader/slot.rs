@@ -81,7 +81,7 @@ impl Slot {
                     if grows { bytes.saturating_add(bytes / 2) } else { bytes.max(1) };
                 if grows {
                     require_not_capturing(&uploads.home)?;
-                    self.used.wait(&uploads.spinner)?;
+                    self.used.wait(&Spinner::default())?;
                     // First, to keep within the bound. Later tensors' buffers move up.
                     self.buffers.remove(index);
                 }
@@ -106,19 +106,23 @@ impl Slot {
     }
 
     /// Nothing may touch the pinned buffers again until `begin` has returned.
-    pub fn upload(&mut self, uploads: &Uploads) -> Result<(), Error> {
+    pub fn upload(
+        &mut self,
+        stream: &CudaStream,
+        spinner: &Spinner,
+    ) -> Result<(), Error> {
         if (1..=SMALL).contains(&self.lens.iter().sum()) {
             for ((host, _), &bytes) in self.buffers.iter().zip(&self.lens) {
                 self.deferred.extend_from_slice(&host[..bytes]);
             }
             return Ok(());
         }
-        self.wait(true, &uploads.spinner)?;
+        self.wait(true, spinner)?;
         let _relaxed = Relaxed::enter()?;
-        require_not_capturing(&uploads.stream)?;
+        require_not_capturing(stream)?;
         self.unmarked = true;
-        self.queue_copies(&uploads.stream)?;
-        self.sent.record(&uploads.stream)?;
+        self.queue_copies(stream)?;
+        self.sent.record(stream)?;
         self.unmarked = false;
         Ok(())
     }

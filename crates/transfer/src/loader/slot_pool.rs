@@ -23,7 +23,6 @@ pub struct SlotPool {
     changed: Condvar,
     /// Workers wait for this alone, so that a slot which comes back wakes only one.
     has_room: Condvar,
-    spinner: Spinner,
 }
 
 #[derive(Default)]
@@ -56,7 +55,6 @@ impl SlotPool {
             state: Mutex::default(),
             changed: Condvar::new(),
             has_room: Condvar::new(),
-            spinner: Spinner::default(),
         })
     }
 
@@ -101,7 +99,7 @@ impl SlotPool {
     }
 
     /// Waits for a slot. `None` once the epoch has stopped.
-    pub fn take(self: &Arc<Self>) -> Option<PooledSlot> {
+    pub fn take(self: &Arc<Self>, spinner: &Spinner) -> Option<PooledSlot> {
         let is_full = |state: &mut State| {
             !state.stopped && state.made == state.capacity && state.free.is_empty()
         };
@@ -112,7 +110,7 @@ impl SlotPool {
                 let mut state = self.state.try_lock().ok()?;
                 (!is_full(&mut state)).then_some(state)
             };
-            state = self.spinner.spin(with_room).unwrap_or_else(|| self.lock());
+            state = spinner.spin(with_room).unwrap_or_else(|| self.lock());
             state.is_watched = false;
         }
         let mut state = self

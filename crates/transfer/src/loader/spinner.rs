@@ -6,22 +6,22 @@ use crate::watcher::lock;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-const LONGEST: Duration = Duration::from_micros(50);
-/// Spins that outlast that get at most one part in so many of the time, once their credit is spent.
-const SHARE: u32 = 32;
-/// Enough for the few long waits with which an epoch starts.
-const CREDIT: Duration = Duration::from_millis(8);
+/// A wait that is longer could have been slept through at little cost, so its spin counts as waste.
+const SHORT: Duration = Duration::from_micros(50);
+/// It must outlast a wake-up, which can take 100 µs. Otherwise two threads that have once slept
+/// would each give up just before the other answers, for ever.
+const LONGEST: Duration = Duration::from_micros(250);
+/// After so much waste nobody spins, until it is one part in `SHARE` of the time that has passed.
+const MOST_WASTE: Duration = Duration::from_millis(1);
+const SHARE: u32 = 16;
 
-/// For one kind of wait. Threads that share it share its limit.
-pub struct Spinner {
-    /// When the time that it has wasted will have been made up for.
-    repaid: Mutex<Instant>,
-}
+/// An epoch's threads share one, so that they all try spinning again at the same time.
+#[derive(Default)]
+pub struct Spinner(Mutex<Option<Waste>>);
 
-impl Default for Spinner {
-    fn default() -> Self {
-        Self { repaid: Mutex::new(Instant::now()) }
-    }
+struct Waste {
+    since: Instant,
+    total: Duration,
 }
 
 impl Spinner {
@@ -40,18 +40,20 @@ impl Spinner {
             std::thread::yield_now();
             ready = poll();
         }
-        self.charge(start, start.elapsed());
+        self.count(start, start.elapsed());
         ready
     }
 
     fn is_allowed(&self, now: Instant) -> bool {
-        *lock(&self.repaid) < now + CREDIT
+        let mut waste = lock(&self.0);
+        waste.take_if(|waste| waste.since + waste.total * SHARE <= now);
+        waste.as_ref().is_none_or(|waste| waste.total < MOST_WASTE)
     }
 
-    fn charge(&self, start: Instant, spun: Duration) {
-        if spun >= LONGEST {
-            let mut repaid = lock(&self.repaid);
-            *repaid = start.max(*repaid) + spun * SHARE;
+    fn count(&self, since: Instant, spun: Duration) {
+        if spun > SHORT {
+            let none = Waste { since, total: Duration::ZERO };
+            lock(&self.0).get_or_insert(none).total += spun;
         }
     }
 }
@@ -60,30 +62,37 @@ impl Spinner {
 mod tests {
     use super::*;
 
-    /// The time spun in a second of waits, each of which would spin for `spun`.
-    fn spun_in_a_second(period: Duration, spun: Duration) -> Duration {
+    /// Whether each of a second's waits spins, if that would take `spun`.
+    fn spins(period: Duration, spun: Duration) -> Vec<bool> {
         let (spinner, start) = (Spinner::default(), Instant::now());
         let waits = (0..).map(|index| period * index).take_while(|at| at.as_secs() < 1);
-        let allowed = waits
-            .filter(|&at| spinner.is_allowed(start + at))
-            .inspect(|&at| spinner.charge(start + at, spun));
-        spun * allowed.count() as u32
+        Vec::from_iter(waits.map(|at| {
+            spinner
+                .is_allowed(start + at)
+                .then(|| spinner.count(start + at, spun))
+                .is_some()
+        }))
     }
 
     #[test]
-    fn long_waits_get_a_small_share_of_the_time_and_are_tried_again() {
+    fn long_waits_get_a_small_share_of_the_time_in_runs_of_several() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..50 {
-            let spun = LONGEST + Duration::from_micros(random.u64(..300));
-            let period = spun + Duration::from_micros(random.u64(..1000));
-            let share = spun_in_a_second(period, spun).as_secs_f64() * f64::from(SHARE);
-            assert!((0.98..1.02).contains(&share), "{spun:?} in {period:?}: {share}");
+            let spun = Duration::from_micros(random.u64(51..=250));
+            let period = spun + Duration::from_micros(random.u64(..500));
+            let spins = spins(period, spun);
+            let runs = Vec::from_iter(
+                spins.split(|spins| !spins).map(<[_]>::len).filter(|&len| len > 0),
+            );
+            let share =
+                (spun * runs.iter().sum::<usize>() as u32 * SHARE).as_secs_f64();
+            assert!((0.95..1.05).contains(&share), "{spun:?} in {period:?}: {share}");
+            assert!(runs[..runs.len() - 1].iter().all(|&len| len >= 4), "{runs:?}");
         }
     }
 
     #[test]
     fn short_waits_always_spin() {
-        let all = spun_in_a_second(LONGEST, LONGEST / 2);
-        assert_eq!(all, Duration::from_millis(500));
+        assert!(!spins(SHORT, SHORT).contains(&false));
     }
 }

@@ -4,7 +4,6 @@
 //! that has made none. For such a program the loader makes its stream without cudarc, and orders it by hand,
 //! until the first view is lent.
 
-use super::spinner::Spinner;
 use crate::Error;
 use crate::capture::{Relaxed, require_not_capturing};
 use crate::context::bind;
@@ -16,8 +15,6 @@ pub struct Uploads {
     /// Where device buffers are freed. Their views show it to the user, who must
     /// never get a stream that cudarc does not know of.
     pub home: Arc<CudaStream>,
-    /// For the workers' waits on the GPU.
-    pub(super) spinner: Spinner,
     /// Whether cudarc did not make the stream, which is then ours to destroy.
     is_uncounted: bool,
     /// It is never used, and only keeps tracking running.
@@ -29,7 +26,6 @@ impl Uploads {
         Arc::new(Self {
             stream: stream.clone(),
             home: stream.clone(),
-            spinner: Spinner::default(),
             is_uncounted: false,
             counted: OnceLock::new(),
         })
@@ -47,7 +43,6 @@ impl Uploads {
         Ok(Arc::new(Self {
             stream,
             home: context.default_stream(),
-            spinner: Spinner::default(),
             is_uncounted: true,
             counted: OnceLock::new(),
         }))

@@ -2,6 +2,7 @@
 
 use super::batch::{Blank, Loaded};
 use super::slot_pool::{PooledSlot, SlotPool};
+use super::spinner::Spinner;
 use super::uploads::Uploads;
 use crate::Error;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -29,6 +30,7 @@ impl<V, E: From<Error>> Made<V, E> {
 pub struct Worker<V, E> {
     pub(super) uploads: Arc<Uploads>,
     pub(super) slots: Arc<SlotPool>,
+    pub(super) spinner: Arc<Spinner>,
     pub(super) made: Sender<(usize, Made<V, E>)>,
 }
 
@@ -40,15 +42,15 @@ impl<V, E: From<Error>> Worker<V, E> {
         mut fill: impl FnMut(I, &Blank) -> Result<V, E>,
     ) {
         // The slot comes first, so that the earliest batch never lacks one.
-        while let Some(mut slot) = self.slots.take() {
+        while let Some(mut slot) = self.slots.take(&self.spinner) {
             let Some((index, item)) = next() else { return };
             let mut id = 0;
             let outcome = catch_unwind(AssertUnwindSafe(|| {
-                slot.slot.begin(&self.uploads.spinner)?;
+                slot.slot.begin(&self.spinner)?;
                 let blank = Blank::new(&self.uploads, &mut slot.slot);
                 id = blank.id;
                 let value = fill(item, &blank)?;
-                slot.slot.upload(&self.uploads)?;
+                slot.slot.upload(&self.uploads.stream, &self.spinner)?;
                 Ok(value)
             }));
             // It fails only if the epoch has been dropped.
