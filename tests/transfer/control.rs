@@ -30,6 +30,7 @@ pub fn take_turn() -> MutexGuard<'static, ()> {
     set_patience(3);
     shut_gate(false);
     set_version(12_050);
+    reach_any_memory(false);
     // What the last test left to the library's threads would spoil this one's captures and counts.
     while (0..3).any(|_| {
         std::thread::sleep(Duration::from_millis(1));
@@ -64,6 +65,13 @@ pub fn set_version(version: i32) {
     unsafe { sys::culib().get::<extern "C" fn(i32)>(b"fake_version") }.unwrap()(
         version,
     );
+}
+
+/// As a GPU that shares the CPU's page tables may, it then reads ordinary memory after a copy's call has returned.
+pub fn reach_any_memory(reaches: bool) {
+    // SAFETY: that is the function's signature.
+    unsafe { sys::culib().get::<extern "C" fn(bool)>(b"fake_reach_any_memory") }
+        .unwrap()(reaches);
 }
 
 /// While the gate is shut, waiting and freeing pinned memory do not return.

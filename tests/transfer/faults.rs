@@ -1,6 +1,8 @@
 //! Fails each driver call in turn: once, and then for good.
 
-use crate::control::{counters, fail, set_patience, set_version, shut_gate};
+use crate::control::{
+    counters, fail, reach_any_memory, set_patience, set_version, shut_gate,
+};
 use crate::suite::*;
 use std::task::{Context, Waker};
 
@@ -177,6 +179,29 @@ driver_tests! {
         set_version(12_040);
         other_streams::every_write_waits_for_every_reader();
         other_streams::a_copy_by_slice_never_reaches_the_next_borrower();
+    }
+
+    fn a_gpu_that_reads_ordinary_memory_late_gets_every_small_batch() {
+        let rig = Rig::plain();
+        let mut copies = Vec::from_iter((0..9).map(|_| rig.device(&[0u8; 100])));
+        reach_any_memory(true);
+        for (batch, copy) in Prefetcher::new(&rig.stream, 1, (1..).map(|step| [step; 100])).unwrap().zip(&mut copies) {
+            batch.unwrap().then(&rig.other, |lent| rig.other.memcpy_dtod(lent, copy)).unwrap().unwrap();
+        }
+        rig.context.synchronize().unwrap();
+        assert!((1..).zip(&copies).all(|(step, copy)| rig.read(copy) == [step; 100]));
+    }
+
+    fn small_batches_that_are_taken_in_large_buffers_do_not_fill_the_gpu() {
+        let rig = Rig::plain();
+        let free = || rig.context.mem_get_info().unwrap().0;
+        let before = free();
+        let fill = |step, blank: &Blank| Ok(blank.tensor::<u8>(if step == 0 { MIB } else { 100 })?.0);
+        Loader::with_workers(&rig.context, 1, 1).unwrap().for_each_batch(&rig.other, 30, fill, |gpu, tensor| {
+            drop(gpu.take_slice(&rig.other, tensor)?);
+            assert!(before - free() <= 2 * MIB);
+            Ok(())
+        }).unwrap();
     }
 
     fn the_stager_fails_cleanly_and_recovers() {

@@ -3,7 +3,10 @@
 use super::Error;
 use super::capture::{Relaxed, require_not_capturing};
 use super::context::{bind, require_context};
-use cudarc::driver::{CudaEvent, CudaStream, DriverError, SyncOnDrop, sys};
+use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES;
+use cudarc::driver::{
+    CudaContext, CudaEvent, CudaStream, DriverError, SyncOnDrop, sys,
+};
 use std::ffi::c_void;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
@@ -173,4 +176,11 @@ pub fn is_reached_directly(address: u64) -> Result<bool, DriverError> {
     unsafe { sys::cuPointerGetAttributes(1, &mut question, &mut answer, address) }
         .result()?;
     Ok(kind != 0)
+}
+
+/// Whether this GPU could do that with ordinary memory too, as one that shares the CPU's page tables can.
+pub fn reaches_any_memory(context: &CudaContext) -> Result<bool, DriverError> {
+    Ok(context
+        .attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES)?
+        != 0)
 }

@@ -38,7 +38,7 @@ pub struct Prefetcher<T> {
 }
 
 impl<T: Pod + DeviceRepr + Send> Prefetcher<T> {
-    /// Starts uploading `batches` on `stream`, which should not be the stream that
+    /// Starts on `batches`. Those over 16 KiB are uploaded on `stream`, which should not be the stream that
     /// computes. The batches may differ in length. A `depth` of 0 counts as 1, and it takes
     /// 2 for an upload to overlap a kernel. Given the per-thread stream, it makes a new one.
     pub fn new<I>(
@@ -92,7 +92,7 @@ impl<T> fmt::Debug for Prefetcher<T> {
     }
 }
 
-/// One batch, on the GPU or on its way. Drop it once its work is queued: its buffers are
+/// One batch, ready for use on the GPU. Drop it once its work is queued: its buffers are
 /// reused when that work has ended.
 #[derive(Debug)]
 pub struct Batch<T> {

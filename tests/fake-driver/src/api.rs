@@ -77,6 +77,8 @@ struct Driver {
     version: i32,
     /// How many polls of an event it takes to get its work done.
     patience: u32,
+    /// Whether a copy reads ordinary memory when it runs, and not during its call.
+    reaches_any_memory: bool,
     stream_polls: u32,
     capture: Option<Capture>,
     /// A graph and its executable form share a handle.
@@ -101,6 +103,7 @@ static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(|| {
         handles: 1000,
         version,
         patience: 3,
+        reaches_any_memory: false,
         failing,
         ..Driver::default()
     })
@@ -232,7 +235,10 @@ impl Driver {
         self.machine.require(to, bytes)?;
         let work = if bytes == 0 {
             Work::Nothing
-        } else if self.machine.knows(from, bytes) || self.capture_of(stream).is_some() {
+        } else if self.reaches_any_memory
+            || self.machine.knows(from, bytes)
+            || self.capture_of(stream).is_some()
+        {
             Work::Copy { to, from, bytes }
         } else {
             // SAFETY: the caller's promise.
@@ -368,6 +374,7 @@ entry_points! { d;
             41 => 1, // Unified addressing.
             86 => has("coherent").into(),
             99 => (!has("no_registering")).into(),
+            100 => d.reaches_any_memory.into(),
             115 => 1, // Memory pools.
             _ => 0,
         }
@@ -636,6 +643,11 @@ extern "C" fn fake_shut_gate(shut: bool) {
 #[unsafe(no_mangle)]
 extern "C" fn fake_version(version: i32) {
     driver().version = version;
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn fake_reach_any_memory(reaches: bool) {
+    driver().reaches_any_memory = reaches;
 }
 
 #[unsafe(no_mangle)]

@@ -84,7 +84,7 @@ impl<'a> Blank<'a> {
     }
 }
 
-/// A batch on the GPU, or on its way. Drop it once its work is queued, which does not wait:
+/// A batch that is ready for use on the GPU. Drop it once its work is queued, which does not wait:
 /// its buffers are used again when that work has ended.
 pub struct Loaded<V> {
     value: V,
@@ -115,7 +115,7 @@ impl<V> Loaded<V> {
     }
 
     /// Lets `work` queue kernels or copies on `stream` that use the batch's tensors. They
-    /// start after the upload. The host does not wait.
+    /// start after the upload. The host waits only if the driver's queue is full, as for a launch.
     ///
     /// You may use the views on other streams too. cudarc's event tracking then puts each use after
     /// the one before, and the buffers are not refilled until all have ended. That has

@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::{Receiver, TryRecvError, channel};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -92,8 +92,12 @@ impl<V, E> Batches<'_, V, E> {
     fn receive(&self) -> Option<(usize, Made<V, E>)> {
         // Otherwise spinning would leave two busy workers to share a core.
         let has_own_core = self.workers.len() < self.slots.cores;
-        let spin = || self.spinner.spin(|| self.made.try_recv().ok());
-        has_own_core.then(spin).flatten().or_else(|| self.made.recv().ok())
+        let poll = || match self.made.try_recv() {
+            Err(TryRecvError::Empty) => None,
+            outcome => Some(outcome.ok()),
+        };
+        let spun = has_own_core.then(|| self.spinner.spin(poll)).flatten();
+        spun.unwrap_or_else(|| self.made.recv().ok())
     }
 }
 

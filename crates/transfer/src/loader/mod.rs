@@ -7,6 +7,7 @@ mod scoped;
 mod slot;
 mod slot_event;
 mod slot_pool;
+mod small_batch;
 mod spinner;
 mod uploads;
 mod worker;

@@ -27,7 +27,7 @@ impl Loader {
     ///
     /// It returns the time for which it was waiting for batches to be made. If that is much of the epoch
     /// and the GPU is not busy, use more workers or make `fill` cheaper. A loop that never waits for the
-    /// GPU runs ahead of it, and so waits here however fast `fill` is.
+    /// GPU runs ahead of it, and so may wait here however fast `fill` is.
     ///
     /// ```no_run
     /// # let context = cudarc::driver::CudaContext::new(0)?;

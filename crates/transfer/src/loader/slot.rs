@@ -2,6 +2,7 @@
 
 use super::device_buffer::DeviceBuffer;
 use super::slot_event::SlotEvent;
+use super::small_batch::{self, SmallBatch};
 use super::spinner::Spinner;
 use super::uploads::Uploads;
 use crate::capture::{Relaxed, require_not_capturing};
@@ -14,10 +15,6 @@ use std::mem;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-/// A batch of up to so many bytes is copied on the user's stream, at its first use. That costs less
-/// than ordering two streams, and than two threads' turns with the driver.
-const SMALL: usize = 16 << 10;
-
 #[derive(Default)]
 pub struct Slot {
     /// A pair for each tensor, in the order in which they are asked for. A device buffer that the
@@ -25,9 +22,8 @@ pub struct Slot {
     buffers: Vec<(PinnedBuffer<u8>, Option<DeviceBuffer>)>,
     /// The bytes of each that the present batch has.
     lens: Vec<usize>,
-    /// The tensors of a small batch, end to end, until they are uploaded. The driver takes ordinary
-    /// memory during the call, so no worker has to wait for the GPU.
-    deferred: Vec<u8>,
+    /// A copy of the batch, if its upload is left to its first use.
+    deferred: SmallBatch,
     /// These fire once the GPU has finished with the pinned buffers, and with the others.
     sent: SlotEvent,
     used: SlotEvent,
@@ -111,11 +107,15 @@ impl Slot {
         stream: &CudaStream,
         spinner: &Spinner,
     ) -> Result<(), Error> {
-        if (1..=SMALL).contains(&self.lens.iter().sum()) {
+        let bytes = self.lens.iter().sum();
+        if let Some(mut room) = self.deferred.reserve(stream.context(), bytes)? {
             for ((host, _), &bytes) in self.buffers.iter().zip(&self.lens) {
-                self.deferred.extend_from_slice(&host[..bytes]);
+                room[..bytes].copy_from_slice(&host[..bytes]);
+                room = &mut room[bytes..];
             }
-            return Ok(());
+            // A user who takes large buffers could otherwise run ahead until the GPU was full of them.
+            let is_large = self.pinned_bytes() > 2 * small_batch::MOST_BYTES;
+            return if is_large { self.wait(true, spinner) } else { Ok(()) };
         }
         self.wait(true, spinner)?;
         let _relaxed = Relaxed::enter()?;
@@ -132,9 +132,9 @@ impl Slot {
         let mut offset = 0;
         for ((host, device), &bytes) in self.buffers.iter_mut().zip(&self.lens) {
             let device = device.as_ref().ok_or(Error::ForeignTensor)?;
-            let source = match self.deferred.is_empty() {
-                true => host.start().as_ptr(),
-                false => self.deferred[offset..][..bytes].as_mut_ptr(),
+            let source = match self.deferred.bytes() {
+                Some(all) => all[offset..][..bytes].as_mut_ptr(),
+                None => host.start().as_ptr(),
             };
             offset += bytes;
             device.make_follow(stream)?;
@@ -155,7 +155,7 @@ impl Slot {
         }
         self.make_follow(stream)?;
         self.unmarked = true;
-        if !self.deferred.is_empty() {
+        if self.deferred.bytes().is_some() {
             let _relaxed = Relaxed::enter()?;
             self.queue_copies(stream)?;
             if !(0..self.lens.len())

@@ -23,7 +23,6 @@ use super::context::settle_stream;
 use super::order::{self, Direction};
 use super::stores::copy_runs;
 use bytemuck::Pod;
-use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES;
 use cudarc::driver::{CudaContext, CudaStream, DevicePtr, DevicePtrMut};
 use ring::Purpose;
 use ring::{Job, Piece, Ring};
@@ -99,9 +98,7 @@ impl Stager {
     ) -> Result<Self, Error> {
         let threads = threads.clamp(1, MAX_THREADS);
         let ring = RingLock::new(Ring::new(context, threads - 1)?);
-        let reaches_any_memory = context.attribute(
-            CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES,
-        )? != 0;
+        let reaches_any_memory = order::reaches_any_memory(context)?;
         let untracked = Untracked::new(context)?;
         Ok(Self {
             context: context.clone(),
