@@ -13,6 +13,7 @@ pub struct Counters {
     pub pinned: u64,
     pub peak_pinned: u64,
     pub events: u64,
+    pub interrupts: u64,
 }
 
 /// Loads the fake before cudarc looks for a driver. Its state is global, hence the lock.
@@ -84,7 +85,7 @@ pub fn shut_gate(shut: bool) {
 
 pub fn counters() -> Counters {
     let mut counters = Counters::default();
-    // SAFETY: the function takes five u64, which is `Counters`'s layout.
+    // SAFETY: the function takes six u64, which is `Counters`'s layout.
     unsafe { sys::culib().get::<extern "C" fn(&mut Counters)>(b"fake_counters") }
         .unwrap()(&mut counters);
     counters

@@ -192,6 +192,28 @@ driver_tests! {
         assert!((1..).zip(&copies).all(|(step, copy)| rig.read(copy) == [step; 100]));
     }
 
+    fn a_loader_asks_for_interrupts_only_while_its_waits_are_long() {
+        let rig = Rig::plain();
+        let mut loader = Loader::with_workers(&rig.context, 1, 1).unwrap();
+        let mut interrupts = |len: usize, stalls: bool| {
+            set_patience(0);
+            let before = counters().interrupts;
+            let fill = |step, blank: &Blank| {
+                // The second batch then waits for the first.
+                if step == 1 && stalls {
+                    set_patience(u32::MAX);
+                    std::thread::spawn(|| (std::thread::sleep(std::time::Duration::from_millis(200)), set_patience(0)));
+                }
+                Ok(blank.tensor::<u8>(len).map(drop)?)
+            };
+            loader.for_each_batch(&rig.other, 100, fill, |_, ()| Ok(())).unwrap();
+            counters().interrupts - before
+        };
+        assert_eq!(interrupts(BATCH_BYTES[0], false), 0);
+        // Of 200 records. A busy machine can make any wait long.
+        assert!((1..50).contains(&interrupts(BATCH_BYTES[1], true)));
+    }
+
     fn small_batches_that_are_taken_in_large_buffers_do_not_fill_the_gpu() {
         let rig = Rig::plain();
         let free = || rig.context.mem_get_info().unwrap().0;

@@ -104,10 +104,14 @@ pub fn has_fired(event: &CudaEvent) -> Result<bool, DriverError> {
 /// For any event. One that a thread could sleep on would slow every small copy by a fifth, and a
 /// busy server by a quarter.
 pub fn nap_until(event: &CudaEvent) -> Result<(), Error> {
+    nap_after(SPINNING, event)
+}
+
+pub fn nap_after(spinning: Duration, event: &CudaEvent) -> Result<(), Error> {
     let start = Instant::now();
     while !has_fired(event)? {
         let waited = start.elapsed();
-        if waited > SPINNING {
+        if waited > spinning {
             std::thread::sleep((waited / NAPS.0).min(NAPS.1));
         }
     }

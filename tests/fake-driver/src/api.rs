@@ -74,6 +74,8 @@ struct Driver {
     machine: Machine,
     handles: usize,
     calls: u64,
+    /// Records of events that a thread can sleep on, each of which a real GPU answers with an interrupt.
+    interrupts: u64,
     version: i32,
     /// How many polls of an event it takes to get its work done.
     patience: u32,
@@ -528,6 +530,7 @@ entry_points! { d;
         }
         d.machine.enqueue(stream, Work::Stamp { event });
         if *BATCHING { d.held.push(event) }
+        d.interrupts += u64::from(d.event(event)?.flags & 1);
         let mark = d.machine.end_of(stream);
         let event = d.event(event)?;
         (event.mark, event.polls) = (Some(mark), 0)
@@ -655,10 +658,10 @@ extern "C" fn fake_patience(polls: u32) {
     driver().patience = polls;
 }
 
-/// Calls, violations, pinned bytes, the most pinned bytes since last asked, and events.
+/// Calls, violations, pinned bytes, the most pinned bytes since last asked, events and interrupts.
 #[unsafe(no_mangle)]
-extern "C" fn fake_counters(out: &mut [u64; 5]) {
-    let Driver { machine, calls, .. } = &mut *driver();
+extern "C" fn fake_counters(out: &mut [u64; 6]) {
+    let Driver { machine, calls, interrupts, .. } = &mut *driver();
     let pinned = machine.used(false);
     let peak = std::mem::replace(&mut machine.peak_pinned, pinned);
     *out = [
@@ -667,5 +670,6 @@ extern "C" fn fake_counters(out: &mut [u64; 5]) {
         pinned as u64,
         peak as u64,
         machine.events.len() as u64,
+        *interrupts,
     ];
 }

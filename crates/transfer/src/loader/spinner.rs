@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 /// A wait that is longer could have been slept through at little cost, so its spin counts as waste.
 const SHORT: Duration = Duration::from_micros(50);
-/// It must outlast a wake-up, which can take 100 µs. Otherwise two threads that have once slept
-/// would each give up just before the other answers, for ever.
+/// It must outlast a slow wake-up. Otherwise two threads that have once slept would each give up
+/// just before the other answers, for ever.
 const LONGEST: Duration = Duration::from_micros(250);
 /// After so much waste nobody spins, until it is one part in `SHARE` of the time that has passed.
 const MOST_WASTE: Duration = Duration::from_millis(1);
