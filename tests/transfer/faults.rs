@@ -8,6 +8,12 @@ use std::task::{Context, Waker};
 
 const MIB: usize = 1 << 20;
 
+fn free_when_idle(context: &CudaContext) -> usize {
+    let _ = context.check_err();
+    context.synchronize().unwrap();
+    context.mem_get_info().unwrap().0
+}
+
 /// `scenario` checks its own bytes when it succeeds, and is told if the failure is for good.
 fn at_every_call(
     rig: &Rig,
@@ -143,11 +149,7 @@ driver_tests! {
     fn one_failure_while_a_buffer_is_made_or_taken_leaks_no_device_memory() {
         let context = CudaContext::new(0).unwrap();
         let stream = context.default_stream();
-        let free = || {
-            let _ = context.check_err();
-            context.synchronize().unwrap();
-            context.mem_get_info().unwrap().0
-        };
+        let free = || free_when_idle(&context);
         for while_taking in [false, true] {
             let run = |spared| {
                 let arm = |is_now: bool| fail(spared, is_now.into());
@@ -173,6 +175,21 @@ driver_tests! {
             assert!(errors > 5 && run(60).is_ok(), "{errors} errors");
             assert_eq!(leaks, [], "while taking: {while_taking}");
         }
+    }
+
+    fn one_failure_in_an_upload_to_a_new_buffer_leaks_no_device_memory() {
+        let rig = Rig::plain();
+        let (mut errors, mut leaks) = (Vec::new(), Vec::new());
+        for spared in 0..60 {
+            let (before, host) = (free_when_idle(&rig.context), rig.pinned(&[1u8; 100]));
+            fail(spared, 1);
+            let outcome = upload_to_new(&rig.stream, host);
+            fail(0, 0);
+            errors.push(outcome.map(drop).is_err());
+            leaks.extend((free_when_idle(&rig.context) < before).then_some(spared));
+        }
+        assert!(errors[..10].contains(&true) && !errors[59], "{errors:?}");
+        assert_eq!(leaks, []);
     }
 
     fn a_driver_with_no_context_wide_event_is_as_safe() {

@@ -84,6 +84,7 @@ mod borrowed;
 mod cache;
 mod capture;
 mod context;
+mod device_memory;
 mod error;
 mod in_flight;
 mod lent;

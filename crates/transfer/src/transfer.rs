@@ -70,8 +70,9 @@ pub fn upload_to_new<T: Pod + DeviceRepr>(
         require_context(stream.context(), host.context())?;
         require_not_capturing(stream)?;
         let _relaxed = Relaxed::enter()?;
-        // SAFETY: any bytes are a valid `T`, and nobody gets the buffer unless the copy has filled it.
-        Ok::<_, Error>(unsafe { stream.alloc(host.len()) }?)
+        // SAFETY: the context is bound, and `host` is as long. Any bytes are a valid `T`, and nobody
+        // gets the buffer unless the copy has filled it.
+        unsafe { super::device_memory::allocate(stream, stream, host.len()) }
     };
     let device = match allocate() {
         Ok(device) => device,

@@ -7,13 +7,12 @@
 use super::uploads::Uploads;
 use crate::Error;
 use crate::capture::require_not_capturing;
-use crate::context::settle_stream;
-use cudarc::driver::sys::{CUdeviceptr, CUresult};
+use crate::device_memory::{allocate, own};
+use cudarc::driver::sys::CUdeviceptr;
 use cudarc::driver::{
     CudaEvent, CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut,
-    DriverError, SyncOnDrop, result,
+    SyncOnDrop,
 };
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::{mem, ptr};
 
@@ -34,28 +33,6 @@ fn event_of(guard: SyncOnDrop) -> Option<usize> {
     Some(ptr::from_ref(event).addr())
 }
 
-/// Gives the memory to a slice that frees it on `home`, or else frees it.
-///
-/// # Safety
-/// It must hold `len` elements of `T` and have no owner, and `last_user` must follow every use so far.
-unsafe fn own<T>(
-    address: CUdeviceptr,
-    last_user: &CudaStream,
-    home: &Arc<CudaStream>,
-    len: usize,
-) -> Result<CudaSlice<T>, Error> {
-    // SAFETY: the caller's promise.
-    let upgrade = || unsafe { home.upgrade_device_ptr(address, len) };
-    // cudarc panics if the driver gives it no events.
-    catch_unwind(AssertUnwindSafe(upgrade)).map_err(|_| {
-        if settle_stream(last_user) {
-            // SAFETY: every use has ended, and nothing owns the memory.
-            let _ = unsafe { result::free_sync(address) };
-        }
-        DriverError(CUresult::CUDA_ERROR_UNKNOWN).into()
-    })
-}
-
 impl DeviceBuffer {
     /// Its bytes are not initialised, so lend out only those that have been written. The allocation
     /// is queued on the uploads' stream, and must have ended before the buffer is dropped.
@@ -63,14 +40,8 @@ impl DeviceBuffer {
         let stream = &uploads.stream;
         require_not_capturing(stream)?;
         // Allocating at home would queue work on the legacy stream, which holds up the user's.
-        // SAFETY: the context is bound, any bytes are valid, and only `stream` has used the memory.
-        let mut slice: CudaSlice<u8> = unsafe {
-            let address = match stream.context().has_async_alloc() {
-                true => result::malloc_async(stream.cu_stream(), bytes),
-                false => result::malloc_sync(bytes),
-            };
-            own(address?, stream, &uploads.home, bytes)
-        }?;
+        // SAFETY: the context is bound, and any bytes are valid.
+        let mut slice = unsafe { allocate::<u8>(stream, &uploads.home, bytes) }?;
         let (address, read) = slice.device_ptr(stream);
         let events = [event_of(read), event_of(slice.device_ptr_mut(stream).1)];
         let start = &raw mut slice;
