@@ -107,6 +107,7 @@ pub fn nap_until(event: &CudaEvent) -> Result<(), Error> {
     nap_after(SPINNING, event)
 }
 
+/// Spins for `spinning` first.
 pub fn nap_after(spinning: Duration, event: &CudaEvent) -> Result<(), Error> {
     let start = Instant::now();
     while !has_fired(event)? {
@@ -182,7 +183,7 @@ pub fn is_reached_directly(address: u64) -> Result<bool, DriverError> {
     Ok(kind != 0)
 }
 
-/// Whether this GPU could do that with ordinary memory too, as one that shares the CPU's page tables can.
+/// Whether this GPU could use ordinary memory after a copy's call has returned, as one that shares the CPU's page tables can.
 pub fn reaches_any_memory(context: &CudaContext) -> Result<bool, DriverError> {
     Ok(context
         .attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES)?

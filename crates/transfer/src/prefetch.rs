@@ -13,8 +13,8 @@ use std::sync::Arc;
 /// It takes one slice at a time, and copies it into pinned memory. A [`Loader`](super::Loader)
 /// saves that copy, runs your code on several threads, and carries labels and errors.
 ///
-/// It works ahead by up to `depth` batches, counting those that you hold. As a `Loader` does, it
-/// grows if you hold them all, and uploads a small batch on your own stream. Dropping it stops the
+/// It works ahead by up to `depth` batches, counting those that you hold. If you hold them all
+/// it grows, as a `Loader` does. Dropping it stops the
 /// thread. If the source is busy with a batch at that moment, the thread ends when that returns,
 /// and is not waited for.
 ///
@@ -38,9 +38,11 @@ pub struct Prefetcher<T> {
 }
 
 impl<T: Pod + DeviceRepr + Send> Prefetcher<T> {
-    /// Starts on `batches`. Those over 16 KiB are uploaded on `stream`, which should not be the stream that
+    /// Starts uploading `batches` on `stream`, which should not be the stream that
     /// computes. The batches may differ in length. A `depth` of 0 counts as 1, and it takes
     /// 2 for an upload to overlap a kernel. Given the per-thread stream, it makes a new one.
+    ///
+    /// A batch of up to 16 KiB is uploaded later, on the stream that you pass to [`Batch::then`].
     pub fn new<I>(
         stream: &Arc<CudaStream>,
         depth: usize,
