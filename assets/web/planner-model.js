@@ -45,26 +45,34 @@ const PlannerModel = (() => {
   }
 
   /** The model's relative error on each recorded upload that is not among its inputs, least first.
-   * @param {Excerpts} recordings */
+   * Another host's are kept apart, because they measure that host's speed as well as the model.
+   * @param {Excerpts} recordings @returns {{sameHost: number[], otherHost: number[]}} */
   function errors(recordings) {
     const [small, large, wire] = ["non_blocking", "synergies", "wire_speed"].map((example) => recordings[example]?.numbers ?? {});
-    /** @type {[string, number, number, number | undefined][]} A strategy, a count, a size and a time. */
+    /** @type {[string, string, string, number, number][]} An example, its series, a strategy, a count and a size. */
     const checks = [];
-    for (const id of ["pageable_each", "pinned_each"]) checks.push([id, small.buffers, SMALL, small[`many/${id}`]]);
+    for (const id of ["pageable_each", "pinned_each"]) checks.push(["non_blocking", `many/${id}`, id, small.buffers, SMALL]);
     for (const id of ["pageable_each", "pageable_once", "pinned_each", "pinned_once", "staged_once"]) {
-      checks.push([id, large.buffers, LARGE, large[`all/${id}`]]);
+      checks.push(["synergies", `all/${id}`, id, large.buffers, LARGE]);
     }
     /** @type {[string, number, number][]} */
     const workloads = [["1x4MB", 1, LARGE], ["1000x4KB", 1000, SMALL], ["100x4MB", wire.hundred, LARGE], ["1000x4MB", wire.thousand, LARGE], ["1x1GiB", 1, wire.gibibyte]];
     for (const [name, count, bytes] of workloads) {
-      checks.push(["pageable_once", count, bytes, wire[`upload_${name}/cudarc`]], ["stager", count, bytes, wire[`upload_${name}/inflight`]]);
-      checks.push(["staged_once", count, bytes, wire[`upload_${name}/ring`]]);
+      for (const [way, id] of [["cudarc", "pageable_once"], ["inflight", "stager"], ["ring", "staged_once"]]) {
+        checks.push(["wire_speed", `upload_${name}/${way}`, id, count, bytes]);
+      }
     }
-    const found = checks.flatMap(([id, count, bytes, measured]) => {
+    /** @type {[number[], number[]]} */
+    const [sameHost, otherHost] = [[], []];
+    for (const [example, series, id, count, bytes] of checks) {
+      const measured = recordings[example]?.numbers[series];
       const predicted = measured && rank(recordings, { count, bytes, compute: 0 }).find((one) => one.id === id);
-      return predicted ? [Math.abs(predicted.time / measured - 1)] : [];
-    });
-    return found.sort((a, b) => a - b);
+      if (!predicted) continue;
+      const [ours, theirs] = [recordings.copy_sizes?.gpu_id, recordings[example]?.gpu_id];
+      (ours && theirs && ours !== theirs ? otherHost : sameHost).push(Math.abs(predicted.time / measured - 1));
+    }
+    for (const found of [sameHost, otherHost]) found.sort((a, b) => a - b);
+    return { sameHost, otherHost };
   }
 
   return { INPUTS, rank, errors };

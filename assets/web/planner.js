@@ -38,18 +38,23 @@
     return `If the data is in ordinary memory, ${best.length === 1 ? "the best way is" : "these tie for best, so take the first, which is the simplest"}: ${best.join("; ")}.`;
   }
 
+  /** @param {number[]} errors Least first. @param {string} uploads What they are errors on. */
+  function accuracy(errors, uploads) {
+    if (errors.length === 0) return "";
+    const [median, worst] = [errors[errors.length >> 1], errors[errors.length - 1]].map(Units.percent);
+    return `On ${errors.length} ${uploads}, its median error is ${median} and its worst is ${worst}. `;
+  }
+
   /** Numbers from two machines would not add up, so the reader's count only once all are there.
    * @param {RecordedData} data */
   function basis(data) {
     const missing = PlannerModel.INPUTS.filter((example) => !data.yours[example]);
     const recordings = missing.length ? data.reference : data.yours;
-    const errors = PlannerModel.errors(recordings);
+    const { sameHost, otherHost } = PlannerModel.errors(recordings);
     const source = Recorded.source(missing.length ? { ...data, yours: {} } : data, PlannerModel.INPUTS);
-    const [median, worst] = [errors[errors.length >> 1], errors[errors.length - 1]].map(Units.percent);
     const more = missing.length && Object.keys(data.yours).length ? ` To use your own, run ${missing.join(", ")}.` : "";
-    const text =
-      `This is a model, built from ${source}. On ${errors.length} other recorded uploads, its median error is ` +
-      `${median} and its worst is ${worst}. Those have no compute, so its overlap is unchecked.${more}`;
+    const checked = accuracy(sameHost, "other recorded uploads") + accuracy(otherHost, "uploads from another host");
+    const text = `This is a model, built from ${source}. ${checked}Those have no compute, so its overlap is unchecked.${more}`;
     return { recordings, text };
   }
 

@@ -3,7 +3,7 @@
 
 /**
  * One recording's medians and values, by name.
- * @typedef {{machine: string, marks: string[], numbers: Record<string, number>}} Excerpt
+ * @typedef {{machine: string, gpu_id: string | null, marks: string[], numbers: Record<string, number>}} Excerpt
  * @typedef {Record<string, Excerpt | undefined>} Excerpts
  * @typedef {{reference: Excerpts, yours: Excerpts}} RecordedData
  * @typedef {(bytes: number) => number} Curve

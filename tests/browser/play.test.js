@@ -86,8 +86,28 @@ test("the planner ranks as the recordings do, states its error, and refuses nons
   };
   assert.match(await best("1000", "4", "KB", "0"), /^Pack/);
   assert.match(await best("100", "4", "MB", "100"), /^Already pinned, copies on their own stream/);
-  const [, checks, median] = /model.* On (\d+) other recorded uploads, its median error is ([\d.]+)%/.exec(await planner.innerText());
-  assert.ok(checks === "19" && median < 15, `${checks}, ${median}`);
+  const stated = [...(await planner.innerText()).matchAll(/On (\d+) ([a-z ]+), its median error is ([\d.]+)%/g)];
+  const recording = (example) => JSON.parse(readFileSync(join(root, `assets/recordings/${example}.json`), "utf8"));
+  const wire = recording("wire_speed");
+  const isOneHost = wire.machine.gpu_id === recording("copy_sizes").machine.gpu_id;
+  assert.deepEqual(
+    stated.map(([, checks, uploads]) => `${checks} ${uploads}`),
+    isOneHost ? ["19 other recorded uploads"] : ["7 other recorded uploads", "12 uploads from another host"],
+  );
+  assert.ok(stated[0][3] < 15, stated[0][0]);
+  // A ratio within one run leaves that host's speed out.
+  const measured = (name) => {
+    const samples = wire.series.find((series) => series.name === name).samples_ns;
+    return samples.toSorted((a, b) => a - b)[samples.length >> 1];
+  };
+  const width = (label) => planner.locator("li", { hasText: label }).locator(".bar").evaluate((bar) => parseFloat(bar.style.getPropertyValue("--full")));
+  for (const [count, size, unit] of [["1", "4", "MB"], ["1000", "4", "KB"], ["100", "4", "MB"], ["1000", "4", "MB"]]) {
+    await describe(count, size, unit, "0");
+    const workload = `upload_${count}x${size}${unit}`;
+    const predicted = (await width("Pageable, wait once")) / (await width("Pack with the Stager"));
+    const gain = measured(`${workload}/cudarc`) / measured(`${workload}/inflight`);
+    assert.ok(Math.abs(predicted / gain - 1) < 0.15, `${workload}: ${predicted} against ${gain}`);
+  }
   await describe("1000", "4", "KB", "100");
   assert.match(await planner.getByRole("status").innerText(), /these tie for best/);
   await describe("1", "4", "MB", "100");

@@ -135,7 +135,7 @@ impl Page<'_> {
                 );
                 // A reader's run may lack one, through an edit or a finding. Ours stands in.
                 if absent.is_none() {
-                    data[if is_reference { "reference" } else { "yours" }][example] = json!({ "machine": side.recording.machine.name(), "marks": side.marks(), "numbers": numbers });
+                    data[if is_reference { "reference" } else { "yours" }][example] = json!({ "machine": side.recording.machine.name(), "gpu_id": side.recording.machine.gpu_id, "marks": side.marks(), "numbers": numbers });
                 }
             }
         }
