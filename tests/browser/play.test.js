@@ -87,7 +87,6 @@ test("the planner ranks as the recordings do, states its error, and refuses nons
   assert.match(await best("1000", "4", "KB", "0"), /^Pack/);
   assert.match(await best("100", "4", "MB", "100"), /^Already pinned, copies on their own stream/);
   const stated = [...(await planner.innerText()).matchAll(/On (\d+) ([a-z ]+), its median error is ([\d.]+)%/g)];
-  const recording = (example) => JSON.parse(readFileSync(join(root, `assets/recordings/${example}.json`), "utf8"));
   const wire = recording("wire_speed");
   const isOneHost = wire.machine.gpu_id === recording("copy_sizes").machine.gpu_id;
   assert.deepEqual(
@@ -96,16 +95,12 @@ test("the planner ranks as the recordings do, states its error, and refuses nons
   );
   assert.ok(stated[0][3] < 15, stated[0][0]);
   // A ratio within one run leaves that host's speed out.
-  const measured = (name) => {
-    const samples = wire.series.find((series) => series.name === name).samples_ns;
-    return samples.toSorted((a, b) => a - b)[samples.length >> 1];
-  };
   const width = (label) => planner.locator("li", { hasText: label }).locator(".bar").evaluate((bar) => parseFloat(bar.style.getPropertyValue("--full")));
   for (const [count, size, unit] of [["1", "4", "MB"], ["1000", "4", "KB"], ["100", "4", "MB"], ["1000", "4", "MB"]]) {
     await describe(count, size, unit, "0");
     const workload = `upload_${count}x${size}${unit}`;
     const predicted = (await width("Pageable, wait once")) / (await width("Pack with the Stager"));
-    const gain = measured(`${workload}/cudarc`) / measured(`${workload}/inflight`);
+    const gain = wire.median(`${workload}/cudarc`) / wire.median(`${workload}/inflight`);
     assert.ok(Math.abs(predicted / gain - 1) < 0.15, `${workload}: ${predicted} against ${gain}`);
   }
   await describe("1000", "4", "KB", "100");
